@@ -1,0 +1,28 @@
+"""A workbench for tile GPU kernels: compile, inspect, run, check, debug and tune them."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name loads its package on first use, so that importing the workbench stays quick.
+_EXPORTS = {
+    "compiler": ("Compilation",),
+    "runtime": ("compile", "device"),
+    "debugger": ("debug",),
+    "measure": ("check", "bench", "sweep", "tune"),
+    "notebook": ("load_ipython_extension",),
+}
+_PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_PACKAGE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PACKAGE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_PACKAGE_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
