@@ -1,0 +1,51 @@
+"""Places in the user's source, with the chain of calls that led to them."""
+
+from __future__ import annotations
+
+import linecache
+import unicodedata
+from typing import NamedTuple
+
+
+class Loc(NamedTuple):
+    """A span of source. Lines count from 1; columns from 0, in UTF-8 bytes, as in Python's `ast`."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+    function: str = ""
+    caller: Loc | None = None
+
+    def chain(self) -> list[Loc]:
+        """The call sites from the kernel's own line inwards, ending with this place."""
+        places = [self]
+        while (caller := places[-1].caller) is not None:
+            places.append(caller)
+        return places[::-1]
+
+    def source(self) -> str:
+        """The text of the first line, or "" where the file cannot be read."""
+        return linecache.getline(self.file, self.line).rstrip()
+
+    def excerpt(self) -> str:
+        """The place, its line of source, and carets under the span."""
+        heading = f'  File "{self.file}", line {self.line}' + (
+            f", in {self.function}" if self.function else ""
+        )
+        line = self.source().encode()
+        if not line:
+            return heading
+        end = self.end_column if self.end_line == self.line else len(line)
+        before = line[: self.column].decode(errors="replace").lstrip()
+        span = line[self.column : end].decode(errors="replace")
+        carets = " " * _width(before) + "^" * max(_width(span), 1)
+        return f"{heading}\n    {line.decode().lstrip()}\n    {carets}"
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

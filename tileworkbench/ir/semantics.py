@@ -1,0 +1,203 @@
+"""The NumPy functions of pure ops, shared by the constant folder and the interpreter.
+
+Each takes the op and its operands. A tile is an array with one leading batch axis, whose length is
+1 or the number of blocks, and is held as `numerics` describes.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import types
+from .core import Op
+from .numerics import Array, from_bits, held_dtype, rounded, stored_dtype, to_bits, unsigned
+
+Function = Callable[..., Array]
+
+
+def evaluate(op: Op, *operands: Array) -> Array:
+    """The result of a pure op, rounded to its type. Call it with NumPy's warnings off."""
+    assert op.spec.numpy is not None
+    return op.spec.numpy(op, *operands)
+
+
+def _result(op: Op, x: Array) -> Array:
+    return rounded(x, op.results[0].type.element)
+
+
+def _read(op: Op, x: Array, field: str = "signedness") -> Array:
+    """Integers as the op's signedness reads them."""
+    if x.dtype == np.bool_:
+        return -x.view(np.int8) if op.attrs.get(field) == "signed" else x.view(np.uint8)
+    return unsigned(x) if op.attrs.get(field) == "unsigned" else x
+
+
+def real(function: Callable[..., Any]) -> Function:
+    """A float op from its NumPy function."""
+    return lambda op, *operands: _result(op, function(*operands))
+
+
+def integer(function: Callable[..., Any]) -> Function:
+    """An integer op from its NumPy function."""
+    return lambda op, *operands: _result(op, function(*(_read(op, x) for x in operands)))
+
+
+def identity(op: Op, x: Array) -> Array:
+    return x
+
+
+def constant(op: Op) -> Array:
+    type = op.result.type
+    values = np.array(op["value"], held_dtype(type.element))
+    return values.reshape(1, *type.shape) if values.ndim else np.broadcast_to(values, (1, *type.shape))
+
+
+def iota(op: Op) -> Array:
+    return _result(op, np.arange(op.result.type.size)[None])
+
+
+def fma(op: Op, x: Array, y: Array, z: Array) -> Array:
+    wide = np.longdouble if x.dtype == np.float64 else np.float64
+    return _result(op, (x.astype(wide) * y + z).astype(x.dtype))
+
+
+def maxf(op: Op, x: Array, y: Array) -> Array:
+    return np.maximum(x, y) if op["propagate_nan"] else np.fmax(x, y)
+
+
+def minf(op: Op, x: Array, y: Array) -> Array:
+    return np.minimum(x, y) if op["propagate_nan"] else np.fmin(x, y)
+
+
+def divi(op: Op, x: Array, y: Array) -> Array:
+    x, y = _read(op, x), _read(op, y)
+    floor, inexact = x // y, x % y != 0
+    if op["rounding"] == "positive_inf":
+        floor = floor + inexact
+    elif op["rounding"] == "zero":
+        floor = floor + (inexact & (floor < 0))
+    return _result(op, floor)
+
+
+def mulhii(op: Op, x: Array, y: Array) -> Array:
+    product = unsigned(x).astype(object) * unsigned(y).astype(object)
+    return _result(op, (product >> op.result.type.element.bits).astype(np.uint64))
+
+
+erf = np.vectorize(math.erf, otypes=[np.float64])
+erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+_COMPARE = {
+    "equal": np.equal,
+    "not_equal": np.not_equal,
+    "less_than": np.less,
+    "less_than_or_equal": np.less_equal,
+    "greater_than": np.greater,
+    "greater_than_or_equal": np.greater_equal,
+}
+
+
+def cmpi(op: Op, x: Array, y: Array) -> Array:
+    return _COMPARE[op["predicate"]](_read(op, x), _read(op, y))
+
+
+def cmpf(op: Op, x: Array, y: Array) -> Array:
+    result = _COMPARE[op["predicate"]](x, y)
+    unordered = op["ordering"] == "unordered"
+    if unordered == (op["predicate"] == "not_equal"):
+        return result
+    return np.where(np.isnan(x) | np.isnan(y), unordered, result)
+
+
+def select(op: Op, condition: Array, x: Array, y: Array) -> Array:
+    return np.where(condition, x, y)
+
+
+def convert(op: Op, x: Array) -> Array:
+    """`exti`, `trunci`, `itof` and `ftof`."""
+    return _result(op, _read(op, x))
+
+
+def ftoi(op: Op, x: Array) -> Array:
+    limits = np.iinfo(
+        f"{'u' if op['signedness'] == 'unsigned' else 'i'}{max(op.result.type.element.bits // 8, 1)}"
+    )
+    whole = np.nan_to_num(np.trunc(x.astype(np.float64)))
+    inside = np.maximum(whole, limits.min).astype(limits.dtype)
+    return _result(op, np.where(whole >= limits.max, limits.dtype.type(limits.max), inside))
+
+
+def bitcast(op: Op, x: Array) -> Array:
+    return from_bits(to_bits(x, op.operands[0].type.element), op.result.type.element)
+
+
+def pack(op: Op, x: Array) -> Array:
+    element = op.operands[0].type.element
+    bits = np.ascontiguousarray(to_bits(x, element))
+    return (bits[:, ::2] & 15 | bits[:, 1::2] << 4 if element.bits == 4 else bits).view(np.int8)
+
+
+def unpack(op: Op, x: Array) -> Array:
+    element = op.result.type.element
+    data = unsigned(np.ascontiguousarray(x))
+    if element.bits == 4:
+        data = np.stack([data & 15, data >> 4], axis=-1).reshape(len(x), -1)
+    return from_bits(data.view(f"u{stored_dtype(element).itemsize}"), element)
+
+
+def reshape(op: Op, x: Array) -> Array:
+    return x.reshape(len(x), *op.result.type.shape)
+
+
+def broadcast(op: Op, x: Array) -> Array:
+    return np.broadcast_to(x, (len(x), *op.result.type.shape))
+
+
+def permute(op: Op, x: Array) -> Array:
+    return x.transpose(0, *(axis + 1 for axis in op["permutation"]))
+
+
+def _batched(x: Array, blocks: int) -> Array:
+    return np.broadcast_to(x, (blocks, *x.shape[1:]))
+
+
+def cat(op: Op, x: Array, y: Array) -> Array:
+    blocks = max(len(x), len(y))
+    return np.concatenate([_batched(x, blocks), _batched(y, blocks)], axis=op["dim"] + 1)
+
+
+def _sub_tile(whole: Array, shape: tuple[int, ...], indices: tuple[Array, ...]) -> tuple[Array, ...]:
+    """The NumPy index of each block's sub-tile. An index out of range, which is undefined, wraps round."""
+    grid = np.ix_(np.arange(len(whole)), *map(np.arange, shape))
+    starts = [index.reshape(-1, *[1] * len(shape)).astype(np.int64) * n for index, n in zip(indices, shape)]
+    return grid[0], *((start + axis) % n for start, axis, n in zip(starts, grid[1:], whole.shape[1:]))
+
+
+def extract(op: Op, x: Array, *indices: Array) -> Array:
+    return x[_sub_tile(x, op.result.type.shape, indices)]
+
+
+def insert(op: Op, part: Array, whole: Array, *indices: Array) -> Array:
+    result = _batched(whole, max(map(len, (part, whole, *indices)))).copy()
+    result[_sub_tile(result, part.shape[1:], indices)] = part
+    return result
+
+
+def offset(op: Op, pointer: Array, elements: Array) -> Array:
+    return pointer + elements.astype(np.int64) * max(op.result.type.element.pointee.bits // 8, 1)
+
+
+def mmaf(op: Op, x: Array, y: Array, acc: Array) -> Array:
+    return _result(op, x @ y + acc)
+
+
+def mmai(op: Op, x: Array, y: Array, acc: Array) -> Array:
+    product = _read(op, x, "signedness_lhs").astype(np.float64) @ _read(op, y, "signedness_rhs")
+    return rounded(product.astype(np.int64) + acc, types.i32)
+
+
+def mmaf_scaled(op: Op, x: Array, y: Array, acc: Array, x_scale: Array, y_scale: Array) -> Array:
+    run = x.shape[-1] // x_scale.shape[-1]
+    return mmaf(op, x * x_scale.repeat(run, axis=-1), y * y_scale.repeat(run, axis=-2), acc)

@@ -1,0 +1,1 @@
+"""Plain data of the tile language: dtypes, modes, annotations, hints and signatures."""
