@@ -1,0 +1,125 @@
+/** The CodeMirror side: underlines, hovers and lit lines, which follow the text as it is edited. */
+
+import { ChangeDesc, EditorState, Extension, StateEffect, StateField, Text } from '@codemirror/state';
+import { Decoration, DecorationSet, EditorView, Tooltip, hoverTooltip, tooltips } from '@codemirror/view';
+
+import { element } from './dom';
+import { ISource, ISpan } from './run';
+
+export interface ISourceLine {
+  file: string;
+  line: number;
+}
+
+interface IRange {
+  from: number;
+  to: number;
+}
+
+/** Where compiled lines and spans now lie in the editor. */
+export interface IAnchors {
+  lines: (IRange & ISourceLine)[];
+  spans: (IRange & Pick<ISpan, 'level' | 'text'>)[];
+}
+
+export const setAnchors = StateEffect.define<IAnchors>();
+export const lightLines = StateEffect.define<ISourceLine[]>();
+
+/** Anchor the sources that `doc` ends with; the others belong to other cells, or to an older text. */
+export function anchor(doc: Text, sources: ISource[]): IAnchors {
+  const anchors: IAnchors = { lines: [], spans: [] };
+  const content = doc.toString().trimEnd();
+  for (const { file, text, firstLine, spans } of sources) {
+    const start = content.length - text.length;
+    if (!content.endsWith(text) || !/^(\s*#.*\n)*\s*(%%tile\b.*\n)?\s*$/.test(content.slice(0, start))) {
+      continue;
+    }
+    const shift = doc.lineAt(start).number - firstLine;
+    const lastLine = doc.lineAt(content.length).number - shift;
+    const position = (line: number, column: number) => {
+      const { from, to } = doc.line(line + shift);
+      return Math.min(from + column, to);
+    };
+    for (let line = firstLine; line <= lastLine; line++) {
+      anchors.lines.push({ file, line, from: position(line, 0), to: position(line, Infinity) });
+    }
+    for (const { line, column, endLine, endColumn, level, text } of spans) {
+      if (line >= firstLine && endLine <= lastLine) {
+        anchors.spans.push({ from: position(line, column), to: position(endLine, endColumn), level, text });
+      }
+    }
+  }
+  return anchors;
+}
+
+function moved<T extends IRange>(ranges: T[], changes: ChangeDesc): T[] {
+  return ranges
+    .map(range => ({ ...range, from: changes.mapPos(range.from, 1), to: changes.mapPos(range.to, -1) }))
+    .filter(({ from, to }) => from < to);
+}
+
+const anchorsField = StateField.define<IAnchors>({
+  create: () => ({ lines: [], spans: [] }),
+  update(anchors, { changes, docChanged, effects }) {
+    if (docChanged) {
+      // What was said about a piece of text no longer holds once that text is edited.
+      const untouched = anchors.spans.filter(span => !changes.touchesRange(span.from + 1, span.to - 1));
+      anchors = { lines: moved(anchors.lines, changes), spans: moved(untouched, changes) };
+    }
+    return effects.findLast(effect => effect.is(setAnchors))?.value ?? anchors;
+  }
+});
+
+const litField = StateField.define<ISourceLine[]>({
+  create: () => [],
+  update: (lit, { effects, selection }) =>
+    effects.findLast(effect => effect.is(lightLines))?.value ?? (selection ? [] : lit)
+});
+
+function decorate(state: EditorState): DecorationSet {
+  const { lines, spans } = state.field(anchorsField);
+  const lit = state.field(litField);
+  const underlines = spans
+    .filter(({ level, from, to }) => level !== 'type' && from < to)
+    .map(({ level, from, to }) => Decoration.mark({ class: `tw-underline tw-${level}` }).range(from, to));
+  const highlights = lines
+    .filter(({ file, line }) => lit.some(other => other.file === file && other.line === line))
+    .map(({ from }) => Decoration.line({ class: 'tw-lit-line' }).range(state.doc.lineAt(from).from));
+  return Decoration.set([...underlines, ...highlights], true);
+}
+
+function hover(view: EditorView, position: number): Tooltip | null {
+  const here = view.state.field(anchorsField).spans.filter(({ from, to }) => from <= position && position <= to);
+  if (here.length === 0) {
+    return null;
+  }
+  const rows = new Map(here.map(({ level, text }) => [text, element('div', `tw-hover-row tw-${level}`, text)]));
+  return {
+    pos: Math.max(...here.map(span => span.from)),
+    end: Math.min(...here.map(span => span.to)),
+    above: true,
+    create: () => ({ dom: element('div', 'tw-hover', ...rows.values()) })
+  };
+}
+
+export function isAnnotated(state: EditorState): boolean {
+  return state.field(anchorsField, false) !== undefined;
+}
+
+/** `onCursor` hears which compiled lines the user's cursor has moved to. */
+export function annotations(onCursor: (lines: ISourceLine[]) => void): Extension {
+  const followCursor = EditorView.updateListener.of(({ state, selectionSet, docChanged, view }) => {
+    if (selectionSet && !docChanged && view.hasFocus) {
+      const { from, to } = state.doc.lineAt(state.selection.main.head);
+      onCursor(state.field(anchorsField).lines.filter(line => from <= line.from && line.from <= to));
+    }
+  });
+  return [
+    anchorsField,
+    litField,
+    EditorView.decorations.compute([anchorsField, litField], decorate),
+    hoverTooltip(hover, { hideOnChange: true }),
+    tooltips({ parent: document.body }),
+    followCursor
+  ];
+}

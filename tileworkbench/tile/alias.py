@@ -1,0 +1,45 @@
+"""Lets programs written for cuTile import our language under its name."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+_THEIRS = "cuda.tile"
+_OURS = "tileworkbench.tile"
+_SUBMODULES = ("", ".compilation", ".tune")
+
+
+@contextmanager
+def as_cuda_tile() -> Iterator[None]:
+    """Make `import cuda.tile` give our language, then put back whatever it meant before."""
+    hidden = _remove_modules()
+    parent = _parent_package()
+    previous = vars(parent).get("tile")
+    for suffix in _SUBMODULES:
+        sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
+    vars(parent)["tile"] = sys.modules[_THEIRS]
+    try:
+        yield
+    finally:
+        _remove_modules()
+        sys.modules.update(hidden)
+        if previous is None:
+            vars(parent).pop("tile", None)
+        else:
+            vars(parent)["tile"] = previous
+
+
+def _remove_modules() -> dict[str, ModuleType]:
+    names = [name for name in list(sys.modules) if name == _THEIRS or name.startswith(_THEIRS + ".")]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+def _parent_package() -> ModuleType:
+    """The `cuda` namespace package, or an empty one where no NVIDIA wheel is installed."""
+    if "cuda" not in sys.modules and importlib.util.find_spec("cuda") is None:
+        sys.modules["cuda"] = ModuleType("cuda")
+        sys.modules["cuda"].__path__ = []
+    return importlib.import_module("cuda")
