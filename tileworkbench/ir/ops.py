@@ -106,8 +106,6 @@ tan = _float1("tan", 105, "Tangent.", np.tan)
 sinh = _float1("sinh", 99, "Hyperbolic sine.", np.sinh)
 cosh = _float1("cosh", 19, "Hyperbolic cosine.", np.cosh)
 tanh = _float1("tanh", 106, "Hyperbolic tangent.", np.tanh, _rounding("full", _V2))
-erf = _float1("erf", 126, "The error function.", sem.erf, since=_V5)
-erfc = _float1("erfc", 127, "One minus the error function.", sem.erfc, since=_V5)
 addf = _float2("addf", 2, "Adds floats.", np.add, _FTZ, _ROUND, traits=_SWAP)
 subf = _float2("subf", 103, "Subtracts floats.", np.subtract, _FTZ, _ROUND)
 mulf = _float2("mulf", 76, "Multiplies floats.", np.multiply, _FTZ, _ROUND, traits=_SWAP)
@@ -115,7 +113,7 @@ divf = _float2("divf", 20, "Divides floats.", np.divide, _FTZ, _ROUND)
 remf = _float2("remf", 89, "Remainder, with the sign of the dividend.", np.fmod)
 maxf = _float2("maxf", 69, "The larger float.", None, _NAN, _FTZ, numpy=sem.maxf, traits=_SWAP)
 minf = _float2("minf", 71, "The smaller float.", None, _NAN, _FTZ, numpy=sem.minf, traits=_SWAP)
-pow = _float2("pow", 84, "Raises a float to a float power.", np.power)
+pow = _float2("pow", 84, "Raises a float to a float power.", sem.power)
 atan2 = _float2("atan2", 110, "The angle whose tangent is lhs / rhs.", np.arctan2, since=_V2)
 powi = _op(
     "powi",
@@ -475,6 +473,9 @@ get_index_space_shape = _op(
 )
 get_tensor_shape = _op(
     "get_tensor_shape", 47, "The sizes of an array.", "source", rules.indices, results=None
+)
+get_global = _op(
+    "get_global", 44, "The address of a variable of the module.", "", rules.unchecked, Attr("name", "str")
 )
 offset = _op(
     "offset",
