@@ -4,6 +4,7 @@ Integers are held signed, `i1` as bool, pointers as int64 addresses, and floats 
 32 bits as float32 values that the narrow type can represent.
 """
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -11,6 +12,7 @@ import numpy as np
 
 from . import types
 from .attributes import Number
+from .rounding import FORMATS, round_float
 from .types import Element, Pointer
 
 Array = np.ndarray[Any, Any]
@@ -40,6 +42,7 @@ def stored_dtype(element: Element) -> np.dtype[Any]:
     return np.dtype(np.int64 if isinstance(element, Pointer) else _STORED[element])
 
 
+@cache
 def held_dtype(element: Element) -> np.dtype[Any]:
     """The NumPy dtype in which an element is computed."""
     if element.is_float:
@@ -52,26 +55,59 @@ def unsigned(x: Array) -> Array:
     return x.view(f"u{x.itemsize}")
 
 
-def rounded(x: Array, element: Element) -> Array:
-    """`x` rounded to nearest even, or wrapped, to `element`, in its held dtype."""
+def compact(x: Array) -> Array:
+    """`x` with each axis that a broadcast stretched cut back to length 1."""
+    return x[tuple(slice(None if stride else 1) for stride in x.strides)] if 0 in x.strides else x
+
+
+def rounded(x: Array, element: Element, mode: str = "nearest_even") -> Array:
+    """`x` rounded, or wrapped, to `element`, in its held dtype."""
+    if element in FORMATS:
+        if x.dtype.kind != "f" or x.itemsize < 4:
+            x = x.astype(np.float32 if element is types.f32 and mode == "nearest_even" else np.float64)
+        return round_float(x, element, mode)
     held = held_dtype(element)
-    if element is types.tf32:
-        bits = x.astype(np.float32).view(np.uint32)
-        nearest = ((bits + 0xFFF + (bits >> 13 & 1)) & np.uint32(0xFFFFE000)).view(np.float32)
-        return np.where(np.isnan(x), np.float32("nan"), nearest)
     if element is types.i1 and x.dtype != held:
         return (x & 1).astype(held)
-    return x.astype(stored_dtype(element), copy=False).astype(held, copy=False)
+    x = x.astype(held, copy=False)
+    return x << 4 >> 4 if element is types.i4 else x
 
 
 def to_bits(x: Array, element: Element) -> Array:
     """The bit patterns of held elements, as unsigned integers."""
-    return unsigned(x.astype(stored_dtype(element), copy=False))
+    if element is types.bf16:
+        return (unsigned(x) >> 16).astype(np.uint16)
+    if element is types.f8E5M2:
+        return (unsigned(x.astype(np.float16)) >> 8).astype(np.uint8)
+    if element is types.f8E5M3FNU:
+        return np.searchsorted(_decoding(element), x).astype(np.uint8)
+    bits = unsigned(x.astype(stored_dtype(element), copy=False))
+    return bits & 15 if element.bits == 4 else bits
 
 
 def from_bits(bits: Array, element: Element) -> Array:
     """The held elements that have these bit patterns."""
-    return bits.view(stored_dtype(element)).astype(held_dtype(element), copy=False)
+    if element is types.i1:
+        return bits != 0
+    if element is types.bf16:
+        return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
+    if element.bits == 4 or element.is_float and element.bits <= 16:
+        return _decoding(element).take(bits, mode="wrap")
+    return bits.view(held_dtype(element))
+
+
+@cache
+def _decoding(element: Element) -> Array:
+    """The value of every bit pattern. A NaN keeps its payload, so that a bitcast loses nothing."""
+    bits = np.arange(1 << element.bits, dtype=np.uint16)
+    if element is types.f8E5M3FNU:
+        exponent, fraction = (bits >> 3).astype(int), bits & 7
+        values = np.ldexp(fraction + 8.0 * (exponent > 0), np.maximum(exponent, 1) - 18)
+        return np.append(values[:-1], np.nan).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        if element in (types.f16, types.f8E5M2):
+            return (bits << 16 - element.bits).view(np.float16).astype(np.float32)
+        return bits.astype(np.uint8).view(stored_dtype(element)).astype(held_dtype(element))
 
 
 def representable(value: Number, element: Element) -> Number:

@@ -13,6 +13,7 @@ import numpy as np
 from . import types
 from .core import Op
 from .numerics import Array, from_bits, held_dtype, rounded, stored_dtype, to_bits, unsigned
+from .rounding import DIRECTED, FORMATS, exact_product, exact_sum, flushed, toward
 
 Function = Callable[..., Array]
 
@@ -36,7 +37,72 @@ def _read(op: Op, x: Array, field: str = "signedness") -> Array:
 
 def real(function: Callable[..., Any]) -> Function:
     """A float op from its NumPy function."""
-    return lambda op, *operands: _result(op, function(*operands))
+
+    def apply(op: Op, *operands: Array) -> Array:
+        element, flush = op.results[0].type.element, op.attrs.get("flush_to_zero")
+        if flush:
+            operands = tuple(map(flushed, operands))
+        if (mode := op.attrs.get("rounding")) in DIRECTED:
+            result = rounded(_directed(function, mode, operands), element, mode)
+        else:
+            result = rounded(function(*operands), element)
+        return flushed(result) if flush else result
+
+    return apply
+
+
+def _directed(function: Callable[..., Any], mode: str, operands: tuple[Array, ...]) -> Array:
+    """The float64 result in a directed mode. Rounding it again in that mode loses nothing."""
+    wide = [x.astype(np.float64) for x in operands]
+    nearest, error = _WITH_ERROR[function](*wide)
+    overflowed = np.isinf(nearest)
+    for x in wide:
+        overflowed = overflowed & np.isfinite(x) & (x != 0)
+    result = toward(nearest, np.where(overflowed, -nearest, error), mode)
+    if mode == "negative_inf" and function in (np.add, np.subtract):
+        # Rounding down, an exact cancellation gives -0.
+        return np.where(nearest == 0, -function(*(-x for x in wide)), result)
+    return result
+
+
+def _exact_quotient(x: Array, y: Array) -> tuple[Array, Array]:
+    product, error = exact_product(quotient := x / y, y)
+    return quotient, (x - product - error) * np.sign(y)
+
+
+def _exact_root(x: Array) -> tuple[Array, Array]:
+    square, error = exact_product(root := np.sqrt(x), root)
+    return root, x - square - error
+
+
+def _exact_fma(x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+    product, product_error = exact_product(x, y)
+    total, total_error = exact_sum(product, z)
+    small, smallest = exact_sum(total_error, product_error)
+    result, error = exact_sum(total, small)
+    return np.where(np.isfinite(small) & (small != 0), result, total), error + smallest
+
+
+def _fma(x: Array, y: Array, z: Array) -> Array:
+    """A product of narrower floats is exact in float64."""
+    return _exact_fma(x, y, z)[0] if x.dtype == np.float64 else np.multiply(x, y, dtype=np.float64) + z
+
+
+_WITH_ERROR: dict[Any, Callable[..., tuple[Array, Array]]] = {
+    np.add: exact_sum,
+    np.subtract: lambda x, y: exact_sum(x, -y),
+    np.multiply: exact_product,
+    np.divide: _exact_quotient,
+    np.sqrt: _exact_root,
+    _fma: _exact_fma,
+}
+fma = real(_fma)
+
+
+def power(x: Array, y: Array) -> Array:
+    """NumPy's `power` is slow, and a square is by far the commonest."""
+    squares = (y == 2).all() and np.broadcast_shapes(x.shape, y.shape) == x.shape
+    return x * x if squares else np.power(x, y)
 
 
 def integer(function: Callable[..., Any]) -> Function:
@@ -58,22 +124,28 @@ def iota(op: Op) -> Array:
     return _result(op, np.arange(op.result.type.size)[None])
 
 
-def fma(op: Op, x: Array, y: Array, z: Array) -> Array:
-    wide = np.longdouble if x.dtype == np.float64 else np.float64
-    return _result(op, (x.astype(wide) * y + z).astype(x.dtype))
+def _extreme(propagating: np.ufunc, ignoring: np.ufunc, on_tie: np.ufunc) -> Function:
+    """`maxf` or `minf`. On a tie the bits are combined, which puts -0 below +0."""
+
+    def apply(op: Op, x: Array, y: Array) -> Array:
+        if op["flush_to_zero"]:
+            x, y = flushed(x), flushed(y)
+        result = (propagating if op["propagate_nan"] else ignoring)(x, y)
+        if (tie := x == y).any():
+            on_tie(unsigned(x), unsigned(y), out=unsigned(result), where=tie)
+        return result
+
+    return apply
 
 
-def maxf(op: Op, x: Array, y: Array) -> Array:
-    return np.maximum(x, y) if op["propagate_nan"] else np.fmax(x, y)
-
-
-def minf(op: Op, x: Array, y: Array) -> Array:
-    return np.minimum(x, y) if op["propagate_nan"] else np.fmin(x, y)
+maxf = _extreme(np.maximum, np.fmax, np.bitwise_and)
+minf = _extreme(np.minimum, np.fmin, np.bitwise_or)
 
 
 def divi(op: Op, x: Array, y: Array) -> Array:
     x, y = _read(op, x), _read(op, y)
-    floor, inexact = x // y, x % y != 0
+    floor = x // y
+    inexact = floor * y != x
     if op["rounding"] == "positive_inf":
         floor = floor + inexact
     elif op["rounding"] == "zero":
@@ -82,8 +154,14 @@ def divi(op: Op, x: Array, y: Array) -> Array:
 
 
 def mulhii(op: Op, x: Array, y: Array) -> Array:
-    product = unsigned(x).astype(object) * unsigned(y).astype(object)
-    return _result(op, (product >> op.result.type.element.bits).astype(np.uint64))
+    x, y = unsigned(x).astype(np.uint64), unsigned(y).astype(np.uint64)
+    if (bits := op.result.type.element.bits) < 64:
+        return _result(op, x * y >> bits)
+    low = 0xFFFFFFFF
+    middle = (x >> 32) * (y & low) + ((x & low) * (y & low) >> 32)
+    return _result(
+        op, (x >> 32) * (y >> 32) + (middle >> 32) + ((middle & low) + (x & low) * (y >> 32) >> 32)
+    )
 
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
@@ -116,8 +194,15 @@ def select(op: Op, condition: Array, x: Array, y: Array) -> Array:
 
 
 def convert(op: Op, x: Array) -> Array:
-    """`exti`, `trunci`, `itof` and `ftof`."""
-    return _result(op, _read(op, x))
+    """`exti`, `trunci`, `itof` and `ftof`. Floats of 8 bits or fewer saturate, as on the GPU."""
+    source, target = op.operands[0].type.element, op.result.type.element
+    if source is types.i4 and op.get("signedness") == "unsigned":
+        x = x & 15
+    if source.is_float and source.bits < 32 and target is types.f32:
+        return x
+    if source.is_float and target.bits <= 8:
+        x = x.clip(-FORMATS[target].largest, FORMATS[target].largest)
+    return rounded(_read(op, x), target, op.attrs.get("rounding", "nearest_even"))
 
 
 def ftoi(op: Op, x: Array) -> Array:
@@ -176,7 +261,11 @@ def _sub_tile(whole: Array, shape: tuple[int, ...], indices: tuple[Array, ...]) 
 
 
 def extract(op: Op, x: Array, *indices: Array) -> Array:
-    return x[_sub_tile(x, op.result.type.shape, indices)]
+    shape = op.result.type.shape
+    if all(len(index) == 1 for index in indices):
+        starts = [int(index[0]) * n % total for index, n, total in zip(indices, shape, x.shape[1:])]
+        return x[:, *(slice(start, start + n) for start, n in zip(starts, shape))]
+    return x[_sub_tile(x, shape, indices)]
 
 
 def insert(op: Op, part: Array, whole: Array, *indices: Array) -> Array:
@@ -190,7 +279,13 @@ def offset(op: Op, pointer: Array, elements: Array) -> Array:
 
 
 def mmaf(op: Op, x: Array, y: Array, acc: Array) -> Array:
-    return _result(op, x @ y + acc)
+    product = _for_blas(x) @ _for_blas(y)
+    return _result(op, np.add(product, acc, out=product if len(product) >= len(acc) else None))
+
+
+def _for_blas(x: Array) -> Array:
+    """Matrices that are contiguous by rows or by columns; NumPy multiplies any others slowly."""
+    return x if x[0].flags.c_contiguous or x[0].mT.flags.c_contiguous else np.ascontiguousarray(x)
 
 
 def mmai(op: Op, x: Array, y: Array, acc: Array) -> Array:
