@@ -4,11 +4,24 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import types
+from .attributes import Bounded, DivBy
 from .core import Op, Value
 from .errors import VerificationError
+from .spec import Trait
 from .types import Pointer, Scalar, TensorView, TiledView, TileType, tile
 
 Rule = Callable[[Op], None]
+
+_ARITHMETIC = {
+    "integer": (types.i1, types.i8, types.i16, types.i32, types.i64),
+    "float": (types.f16, types.bf16, types.f32, types.f64),
+}
+_ACCUMULATORS = {
+    types.bf16: (types.f32,),
+    types.tf32: (types.f32,),
+    types.f32: (types.f32,),
+    types.f64: (types.f64,),
+}
 
 
 def require(op: Op, holds: object, what: str) -> None:
@@ -47,10 +60,19 @@ def same(op: Op) -> None:
     require(op, len(set(types_of(op.operands + op.results))) == 1, "one type throughout")
 
 
-def same_of(kind: str) -> Rule:
+def arithmetic(kind: str) -> Rule:
+    elements = _ARITHMETIC[kind]
+    wanted = f"tiles of {' or '.join(map(str, elements))}"
+
     def rule(op: Op) -> None:
         same(op)
-        require(op, _kind(op.result.type) == kind, f"{kind} tiles")
+        type, rounding = op.result.type, op.attrs.get("rounding")
+        require(op, isinstance(type, TileType) and type.element in elements, wanted)
+        fast = rounding in ("approx", "full") and rounding != op.spec.defaults["rounding"]
+        if fast or op.attrs.get("flush_to_zero"):
+            require(op, type.element is types.f32, "f32 to approximate or to flush to zero")
+        if rounding == "negative_inf":
+            require(op, op.attrs.get("signedness") != "unsigned", "signed operands to round down")
 
     return rule
 
@@ -58,7 +80,7 @@ def same_of(kind: str) -> Rule:
 def compare(kind: str) -> Rule:
     def rule(op: Op) -> None:
         x, y, result = _tiles(op)
-        require(op, x == y and _kind(x) == kind, f"two {kind} tiles of one type")
+        require(op, x == y and x.element in _ARITHMETIC[kind], f"two {kind} tiles of one type")
         require(op, result == tile(types.i1, x.shape), "an i1 result of their shape")
 
     return rule
@@ -70,6 +92,9 @@ def convert(source: str, target: str, widths: Callable[[int, int], bool] = lambd
         require(op, (_kind(x), _kind(result)) == (source, target), f"{source} in and {target} out")
         require(op, x.shape == result.shape, "one shape")
         require(op, widths(x.element.bits, result.element.bits), "other element widths")
+        require(op, x != result or source == "pointer", "two different types")
+        if {source, target} == {"integer", "pointer"}:
+            require(op, x.element.bits == result.element.bits, "64-bit addresses")
 
     return rule
 
@@ -77,12 +102,15 @@ def convert(source: str, target: str, widths: Callable[[int, int], bool] = lambd
 def bitcast(op: Op) -> None:
     x, result = _tiles(op)
     require(op, (x.shape, x.element.bits) == (result.shape, result.element.bits), "one shape and width")
+    require(op, "pointer" not in (_kind(x), _kind(result)), "numbers")
 
 
 def repack(op: Op) -> None:
     x, result = _tiles(op)
     require(op, len(x.shape) == len(result.shape) == 1, "flat tiles")
     require(op, x.size * x.element.bits == result.size * result.element.bits, "as many bits out as in")
+    require(op, types.i8 in (x.element, result.element), "bytes on one side")
+    require(op, x.element.bits != result.element.bits, "other element widths")
 
 
 def with_integers(kind: str) -> Rule:
@@ -109,6 +137,7 @@ def iota(op: Op) -> None:
     require(
         op, _kind(op.result.type) == "integer" and len(op.result.type.shape) == 1, "a flat integer result"
     )
+    require(op, op.result.type.size <= 1 << op.result.type.element.bits, "a type that holds every index")
 
 
 def _reshaped(op: Op) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -145,7 +174,7 @@ def cat(op: Op) -> None:
 
 def _sub_tile(op: Op, part: tuple[int, ...], whole: tuple[int, ...]) -> None:
     require(op, len(part) == len(whole) == len(op["indices"]), "one rank and an index per axis")
-    require(op, all(n % m == 0 for m, n in zip(part, whole)), "a sub-tile that divides the tile")
+    require(op, all(m and n % m == 0 for m, n in zip(part, whole)), "a sub-tile that divides the tile")
     require(op, all(index.type == tile(types.i32) for index in op["indices"]), "i32 indices")
 
 
@@ -166,8 +195,65 @@ def mma(op: Op) -> None:
     require(op, acc.shape == (*x.shape[:-1], y.shape[-1]), "an accumulator of the product's shape")
 
 
-def indices(op: Op) -> None:
-    require(op, all(map(_is_index, op.results)), "integer scalar results")
+def mmaf(op: Op) -> None:
+    mma(op)
+    x, y, acc = (value.type.element for value in op.operands)
+    require(op, x == y and x.is_float, "matrices of one float type")
+    require(op, acc in _ACCUMULATORS.get(x, (types.f16, types.f32)), "an accumulator that suits them")
+
+
+def mmai(op: Op) -> None:
+    mma(op)
+    elements = [value.type.element for value in op.operands]
+    require(op, elements == [types.i8, types.i8, types.i32], "i8 matrices and an i32 accumulator")
+
+
+def grid(op: Op) -> None:
+    require(op, set(types_of(op.results)) == {tile(types.i32)}, "i32 scalar results")
+
+
+def sizes_of(kind: Any) -> Rule:
+    def rule(op: Op) -> None:
+        view = op["source"].type
+        require(op, isinstance(view, kind), "another kind of view")
+        require(op, len(op.results) == len(getattr(view, "tensor", view).shape), "a result per axis")
+        require(op, all(map(_is_index, op.results)), "integer scalar results")
+
+    return rule
+
+
+def address(op: Op) -> None:
+    require(op, _kind(op.result.type) == "pointer" and not op.result.type.shape, "a scalar pointer as result")
+
+
+def assume(op: Op) -> None:
+    same(op)
+    type = op.result.type
+    match op["predicate"]:
+        case DivBy(divisor, every, along):
+            require(op, 0 < divisor <= 1 << 62 and divisor.bit_count() == 1, "a power of 2 as divisor")
+            require(op, (every is None) == (along is None), "both or neither of every and along")
+            require(
+                op,
+                _kind(type) in ("integer", "pointer") or isinstance(type, TensorView),
+                "integers or pointers",
+            )
+        case Bounded(lower, upper):
+            require(op, _kind(type) == "integer", "integers")
+            half = 1 << type.element.bits - 1
+            limits = [-half, *(bound for bound in (lower, upper) if bound is not None), half - 1]
+            require(op, limits == sorted(limits), "bounds in order, within the signed range")
+
+
+def print_(op: Op) -> None:
+    _ordered(op)
+    require(op, all(isinstance(value.type, TileType) for value in op["values"]), "tiles")
+    require(op, op["format"].replace("%%", "").count("%") == len(op["values"]), "a value per conversion")
+
+
+def join(op: Op) -> None:
+    tokens(op)
+    require(op, len(op.operands) > 1, "two tokens or more")
 
 
 def tokens(op: Op) -> None:
@@ -175,7 +261,7 @@ def tokens(op: Op) -> None:
 
 
 def condition(op: Op) -> None:
-    require(op, getattr(op.operands[0].type, "element", None) is types.i1, "an i1 condition")
+    require(op, _tiles(op)[0].element is types.i1, "an i1 condition")
 
 
 def tensor_view(op: Op) -> None:
@@ -185,31 +271,68 @@ def tensor_view(op: Op) -> None:
     counts = view.shape.count(None), view.strides.count(None)
     require(op, counts == (len(op["shape"]), len(op["strides"])), "an operand per ? of its type")
     require(op, len(set(types_of(op.operands[1:]))) <= 1, "sizes and strides of one type")
+    require(op, all(map(_is_index, op.operands[1:])), "integer scalars as sizes and strides")
+    require(op, len(view.shape) == len(view.strides), "a stride per axis")
+    require(op, all(n is None or n > 0 for n in view.shape + view.strides), "positive constants in its type")
 
 
-def tiled_view(op: Op) -> None:
-    view = op.result.type
-    require(op, isinstance(view, TiledView) and view.tensor == op.operands[0].type, "a view of its operand")
-    require(op, len(view.tile_shape) == len(view.tensor.shape), "tiles of the array's rank")
+def tiled_view(kind: type) -> Rule:
+    def rule(op: Op) -> None:
+        view = op.result.type
+        require(op, type(view) is kind and view.tensor == op.operands[0].type, "such a view of its operand")
+        axes = list(range(len(view.tile_shape)))
+        require(op, 0 < len(axes) == len(view.tensor.shape), "tiles of the array's rank, above 0")
+        require(op, all(size.bit_count() == 1 for size in view.tile_shape), "tile sizes that are powers of 2")
+        require(op, view.padding in (None, "zero") or view.tensor.element.is_float, "floats for this padding")
+        if kind is types.GatherScatterView:
+            require(op, view.sparse_dim in axes, "a sparse axis that the array has")
+        else:
+            require(op, sorted(view.dim_map) == axes, "each axis once in dim_map")
+        if kind is types.StridedView:
+            require(op, len(view.steps) == len(axes) and min(view.steps) > 0, "a positive step per axis")
+
+    return rule
+
+
+def _ordered(op: Op) -> None:
+    require(op, op.results[-1].type == types.token, "a token as its last result")
+    require(op, op["token"] is None or op["token"].type == types.token, "a token operand")
 
 
 def _moved(op: Op) -> Any:
     """The type of the tile that a memory op reads or writes."""
-    require(op, op.results[-1].type == types.token, "a token as its last result")
-    require(op, op["token"] is None or op["token"].type == types.token, "a token operand")
-    return (op.get("value") or op.result).type
+    _ordered(op)
+    require(op, (op["order"] == "weak") == (op["scope"] is None), "a scope unless its order is weak")
+    if op.spec.has(Trait.READS) != op.spec.has(Trait.WRITES):
+        own = "acquire" if op.spec.has(Trait.READS) else "release"
+        require(op, op["order"] in ("weak", "relaxed", own), f"weak, relaxed or {own} order")
+    moved = (op.get("value") or op.result).type
+    require(op, isinstance(moved, TileType), "a tile")
+    if mode := op.attrs.get("mode"):
+        fits = moved.element.is_float == (mode == "addf") or mode == "xchg"
+        require(op, fits and (mode == "addf" or moved.element.bits >= 32), f"elements that {mode} takes")
+    return moved
+
+
+def _indexed(op: Op, rank: int, sparse_dim: int | None = None) -> None:
+    require(op, len(op["index"]) == rank and len(op["inbounds"]) in (0, rank), "an index per axis")
+    require(op, all(_kind(index.type) == "integer" for index in op["index"]), "integer indices")
+    dense = [index for axis, index in enumerate(op["index"]) if axis != sparse_dim]
+    require(op, all(map(_is_index, dense)) and len(set(types_of(dense))) <= 1, "scalar indices of one type")
 
 
 def view_access(op: Op) -> None:
     view = op["view"].type
     require(op, isinstance(view, TiledView), "a tiled view")
     require(op, _moved(op) == tile(view.tensor.element, view.tile_shape), "the view's tile type")
-    require(op, len(op["index"]) == len(view.tile_shape), "an index per axis")
+    _indexed(op, len(view.tile_shape), getattr(view, "sparse_dim", None))
+    if "mode" in op.attrs:
+        require(op, view.padding is None, "a view without padding")
 
 
 def array_access(op: Op) -> None:
     view, moved = op["view"].type, _moved(op)
-    require(op, isinstance(view, TensorView) and isinstance(moved, TileType), "a tensor_view and a tile")
+    require(op, isinstance(view, TensorView), "a tensor_view")
     require(op, moved.element == view.element, "one element type")
     require(op, len(op["index"]) == len(view.shape) == len(moved.shape), "an index per axis")
 
@@ -217,16 +340,27 @@ def array_access(op: Op) -> None:
 def pointer_access(op: Op) -> None:
     pointers = op["pointers"].type
     require(op, _kind(pointers) == "pointer", "pointers")
-    require(op, _moved(op) == tile(pointers.element.pointee, pointers.shape), "a value per pointer")
+    values = [op.get("padding"), op.get("expected"), *op.results[:-1]]
+    found = {_moved(op), *(value.type for value in values if value)}
+    require(op, found == {tile(pointers.element.pointee, pointers.shape)}, "a value per pointer")
     require(op, op["mask"] is None or op["mask"].type == tile(types.i1, pointers.shape), "a mask per pointer")
 
 
+def _no_views(op: Op) -> None:
+    carried = types_of(op.operands + op.results)
+    require(
+        op, all(isinstance(type, TileType | types.TokenType) for type in carried), "tiles and tokens only"
+    )
+
+
 def branch(op: Op) -> None:
+    _no_views(op)
     require(op, op["condition"].type == tile(types.i1), "a scalar i1 condition")
     require(op, not any(region.args for region in op.regions), "regions without arguments")
 
 
 def counted_loop(op: Op) -> None:
+    _no_views(op)
     require(
         op, _is_index(op["lower"]) and len(set(types_of(op.operands[:3]))) == 1, "bounds of one integer type"
     )
@@ -236,6 +370,7 @@ def counted_loop(op: Op) -> None:
 
 
 def loop(op: Op) -> None:
+    _no_views(op)
     require(op, types_of(op.regions[0].args) == types_of(op["values"]), "an argument per value")
 
 
@@ -245,6 +380,8 @@ def combine(keeps_axis: bool) -> Rule:
         require(op, len({type.shape for type in inputs}) == 1, "operands of one shape")
         shape = inputs[0].shape
         require(op, 0 <= dim < len(shape) and len(op["identities"]) == len(inputs), "an axis and identities")
+        elements = [identity.element for identity in op["identities"]]
+        require(op, elements == [type.element for type in inputs], "identities of the operands' types")
         shape = shape if keeps_axis else shape[:dim] + shape[dim + 1 :]
         require(op, types_of(op.results) == [tile(type.element, shape) for type in inputs], f"shape {shape}")
         pairs = [tile(type.element) for type in inputs for _ in range(2)]

@@ -64,6 +64,8 @@ class Attr:
     choices: tuple[str, ...] = ()
     """An enum's values, in bytecode order."""
     since: Version = Version.V13_1
+    allowed: tuple[str, ...] = ()
+    """The choices that this op accepts, if not all."""
 
 
 @dataclass(frozen=True, eq=False)

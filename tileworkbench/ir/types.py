@@ -46,6 +46,9 @@ f4E2M1FN = Scalar("f4E2M1FN", 4, 19, True, Version.V13_3)
 f8E5M3FNU = Scalar("f8E5M3FNU", 8, 130, True, Version.V13_4)
 SCALARS = {value.name: value for value in list(globals().values()) if isinstance(value, Scalar)}
 
+MAX_TILE_ELEMENTS = 1 << 24
+"""The most that Tile IR allows in one tile."""
+
 PADDINGS = ("zero", "neg_zero", "nan", "pos_inf", "neg_inf")
 """What a view may yield outside its array, in bytecode order. `None` leaves it undetermined."""
 

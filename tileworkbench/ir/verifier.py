@@ -5,7 +5,7 @@ from .core import Block, Function, Op, Value
 from .errors import VerificationError
 from .rules import require, types_of
 from .spec import Trait
-from .types import tile
+from .types import MAX_TILE_ELEMENTS, TileType, tile
 
 
 def verify(function: Function) -> None:
@@ -34,10 +34,15 @@ class _Verifier:
     def op(self, op: Op, loop: Op | None) -> None:
         spec = op.spec
         for operand, entry in zip(spec.operands, op.inputs):
-            require(op, entry is not None or operand.arity == "optional", f"its operand {operand.name}")
+            if entry is None:
+                require(op, operand.arity == "optional", f"its operand {operand.name}")
         require(op, self.visible.issuperset(op.operands), "operands that are defined before it")
-        require(op, spec.results in (None, len(op.results)), f"{spec.results} results")
-        require(op, spec.regions == len(op.regions), f"{spec.regions} regions")
+        if spec.results not in (None, len(op.results)) or spec.regions != len(op.regions):
+            require(op, False, f"{spec.results} results and {spec.regions} regions")
+        for attr in spec.attrs:
+            value, allowed = op.attrs[attr.name], attr.allowed or attr.choices
+            if allowed and value not in allowed and value != attr.default:
+                require(op, False, f"{attr.name} to be one of {', '.join(allowed)}, not {value}")
         spec.rule(op)
         for region in op.regions:
             self.block(region, op, op if spec.has(Trait.LOOP) else loop if spec is ops.if_ else None)
@@ -48,11 +53,20 @@ class _Verifier:
             if value in self.defined:
                 raise VerificationError(f"{value} is defined twice", op and op.loc)
             self.defined.add(value)
+            type = value.type
+            if isinstance(type, TileType) and not (
+                type.size.bit_count() == 1 and type.size <= MAX_TILE_ELEMENTS
+            ):
+                raise VerificationError(
+                    f"The sizes of {type} must be powers of 2, with at most {MAX_TILE_ELEMENTS:,} elements",
+                    op and op.loc,
+                )
         self.visible.update(values)
 
 
 def _check_exit(op: Op, parent: Op | None, loop: Op | None) -> None:
     if op.spec is ops.return_:
+        require(op, loop is None or loop.spec is not ops.for_, "to be outside a for loop")
         expected = []
     elif op.spec is ops.yield_:
         require(op, parent is not None and not parent.spec.has(Trait.LOOP), "an if, reduce or scan around it")
