@@ -1,0 +1,27 @@
+"""The IR explorer: a model in plain Python (`View`), shown as a widget, a page or static HTML."""
+
+from .records import Backend, Note, Pane, Row, Selection, StageSummary
+from .standalone import bytecode_page, page
+from .static import static_html, summary_text
+from .view import BytecodeView, View
+from .widget import MIME_TYPE, Explorer, mimebundle
+from .workspace import Workspace
+
+__all__ = [
+    "MIME_TYPE",
+    "Backend",
+    "BytecodeView",
+    "Explorer",
+    "Note",
+    "Pane",
+    "Row",
+    "Selection",
+    "StageSummary",
+    "View",
+    "Workspace",
+    "bytecode_page",
+    "mimebundle",
+    "page",
+    "static_html",
+    "summary_text",
+]

@@ -1,0 +1,31 @@
+"""The browser code in `web/`, joined into the single module and style sheet that a widget or page needs."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_WEB = Path(__file__).parent / "web"
+_IMPORT = re.compile(r'^import \{.*\} from "\./(\w+\.js)";\n', re.MULTILINE)
+
+
+@cache
+def script(entry: str) -> str:
+    """An entry module after all that it imports. The modules share one scope, so their names must differ."""
+    modules: dict[str, str] = {}
+
+    def include(name: str) -> None:
+        if name not in modules:
+            text = (_WEB / name).read_text(encoding="utf-8")
+            for imported in _IMPORT.findall(text):
+                include(imported)
+            modules[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", text), flags=re.MULTILINE)
+
+    include(entry)
+    return "\n".join(modules.values())
+
+
+@cache
+def styles() -> str:
+    return "\n".join(
+        (_WEB / f"{name}.css").read_text(encoding="utf-8") for name in ("theme", "layout", "code")
+    )

@@ -1,0 +1,60 @@
+"""Merges two listings into one whose rows carry signs."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from .records import Pane, Row
+
+# Numbered values, registers and labels shift with any edit, so two compilations are compared without them.
+_INCIDENTAL = {
+    "ir": re.compile(r"(?<=%)\d+|(?<=[^\W\d])\.\d+\b"),
+    "bytecode": re.compile(r"(?<=%)\d+"),
+    "ptx": re.compile(r"(?<=%[rpf])d?s?\d+|\$L__\w+|(?<=\.loc).*"),
+    "sass": re.compile(r"(?<=[RP])\d+|(?<=\.L_x_)\d+|\.reuse"),
+}
+
+
+def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int, int]]) -> list[Row]:
+    """Both listings as one, given the ascending pairs of positions that hold the same line."""
+    rows: list[Row] = []
+    old = new = 0
+    for i, j in [*pairs, (len(before), len(after))]:
+        rows += [replace(row, sign="-", label=None) for row in before[old:i]]
+        rows += [replace(row, sign="+") for row in after[new:j]]
+        rows += after[j : j + 1]
+        old, new = i + 1, j + 1
+    return rows
+
+
+def common_order(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """The longest run of shared keys that keeps its order. Keys are unique, so this takes n log n."""
+    position = {key: i for i, key in enumerate(before)}
+    shared = [(position[key], j) for j, key in enumerate(after) if key in position]
+    tails: list[int] = []
+    lengths = []
+    for i, _ in shared:
+        length = bisect_left(tails, i)
+        tails[length : length + 1] = [i]
+        lengths.append(length)
+    pairs: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(shared), reversed(lengths)):
+        if length == len(tails) - len(pairs) - 1:
+            pairs.append(pair)
+    return pairs[::-1]
+
+
+def compare(before: Pane, after: Pane) -> list[Row]:
+    """The rows of `after` against those of another compilation, with which it shares no op."""
+    incidental = _INCIDENTAL[after.language]
+    old = [replace(row, lines=None, callers=None, origins=None) for row in before.current_rows]
+    new = [replace(row, sign=None) if row.sign else row for row in after.current_rows]
+    keys = [[incidental.sub("", row.text) for row in rows] for rows in (old, new)]
+    if keys[0] == keys[1]:
+        return new
+    blocks = SequenceMatcher(None, *keys, autojunk=len(new) > 2000).get_matching_blocks()
+    return merge(old, new, ((i + k, j + k) for i, j, size in blocks for k in range(size)))

@@ -1,0 +1,101 @@
+"""Bytecode as an annotated hex listing, in which every byte stands exactly once."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from ..bytecode import BytecodeError, Field, Module
+from ..ir import Op
+from .records import Pane, Row, count
+
+ROW_BYTES = 8
+_ROW_CHARACTERS = 60
+_BYTES_AROUND_ERROR = 256
+
+Piece = tuple[int, int, str, str]
+"""The start, end, name and value of as much of a field as fits in a row."""
+
+
+def hex_pane(data: bytes, module: Module, link: Callable[[Row, Op], object]) -> Pane:
+    """The listing of a module that was read from `data`. `link` ties a row to the op it encodes."""
+    sections: list[dict[str, Any]] = []
+    pane = Pane("bytecode", sections=sections, data=base64.b64encode(data).decode())
+    for section in module.fields:
+        name = section.label.removesuffix(" section")
+        sections.append({"name": name, "size": section.end - section.start, "row": len(pane.rows)})
+        for row, op in _field_rows(data, section, 0):
+            pane.rows.append(row)
+            if op:
+                link(row, op)
+                pane.meanings[op.spec.name] = op.spec.doc
+    return pane
+
+
+def error_pane(data: bytes, error: BytecodeError) -> Pane:
+    """The bytes around the place where reading stopped."""
+    offset = min(error.offset, len(data))
+    start = max(0, offset - _BYTES_AROUND_ERROR) // ROW_BYTES * ROW_BYTES
+    end = min(len(data), offset + _BYTES_AROUND_ERROR)
+    before = [_row(data, [piece], 0) for piece in _split(start, offset, "", "")]
+    remark = "reading stopped here" if offset < len(data) else "the file ends here"
+    after = [_row(data, [piece], 0) for piece in _split(offset, end, remark, "") or [(end, end, remark, "")]]
+    outcome = f"Reading stopped at offset {error.offset} (0x{error.offset:x}) of {count(len(data), 'byte')}."
+    return Pane("bytecode", before + after, error=str(error), outcome=outcome, focus=len(before))
+
+
+def _field_rows(data: bytes, field: Field, depth: int) -> Iterator[tuple[Row, Op | None]]:
+    """A field's leaves share rows, the first of which bears its title. Its groups follow, indented."""
+    if not field.children:
+        yield from ((_row(data, pieces, depth), field.op) for pieces in _pack([field], None))
+        return
+    repeats = any(child.value == field.value for child in field.children)
+    title: str | None = field.label if repeats else f"{field.label} {field.value}".strip()
+    for is_group, children in groupby(field.children, key=lambda child: bool(child.children)):
+        if not is_group:
+            for pieces in _pack(children, title):
+                yield _row(data, pieces, depth if title else depth + 1, title), field.op
+                title = None
+            continue
+        if title:
+            yield _row(data, [(field.start, field.start, "", "")], depth, title), field.op
+            title = None
+        for child in children:
+            yield from _field_rows(data, child, depth + 1)
+
+
+def _split(start: int, end: int, name: str, value: str) -> list[Piece]:
+    return [
+        (at, min(at + ROW_BYTES, end), *((name, value) if at == start else ("", "")))
+        for at in range(start, end, ROW_BYTES)
+    ]
+
+
+def _pack(leaves: Iterable[Field], title: str | None) -> list[list[Piece]]:
+    """Fills rows with fields, as far as there is room both for their bytes and for their words."""
+    rows: list[list[Piece]] = []
+    width = len(title or "")
+    for leaf in leaves:
+        for piece in _split(leaf.start, leaf.end, leaf.label, "" if leaf.value == title else leaf.value):
+            words = len(piece[2]) + len(piece[3]) + 3
+            if not rows:
+                rows.append([])
+            elif piece[1] - rows[-1][0][0] > ROW_BYTES or width + words > _ROW_CHARACTERS:
+                rows.append([])
+                width = 0
+            rows[-1].append(piece)
+            width += words
+    return rows
+
+
+def _row(data: bytes, pieces: list[Piece], depth: int, title: str | None = None) -> Row:
+    words = [title, *(f"{name} {value}".rstrip() for _, _, name, value in pieces)]
+    return Row(
+        " " * depth + "  ".join(filter(None, words)),
+        f"{pieces[0][0]:04x}",
+        title=title,
+        depth=depth or None,
+        fields=[(data[start:end].hex(" "), name, value) for start, end, name, value in pieces],
+    )

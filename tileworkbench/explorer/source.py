@@ -1,0 +1,79 @@
+"""The source listing: every Python function that a compilation draws on, as it was when first shown."""
+
+from __future__ import annotations
+
+import inspect
+import linecache
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+
+from ..ir import Loc
+from .syntax import python_tokens
+
+
+@dataclass
+class SourceRow:
+    """A line of source or, with no `line`, the heading of another file."""
+
+    text: str
+    file: str
+    line: int | None = None
+    label: str | None = None
+    tokens: list[tuple[str, str]] | None = None
+
+
+class Sources:
+    """The functions around some places, in order of first appearance."""
+
+    def __init__(self, locs: Iterable[Loc | None], *, read: bool = True) -> None:
+        self._spans: list[list[SourceRow]] = []
+        self._index: dict[tuple[str, int], int] = {}
+        self._length = 0
+        for loc in dict.fromkeys(locs):
+            for place in loc.chain() if loc else ():
+                if (place.file, place.line) not in self._index:
+                    self._add(place, linecache.getlines(place.file) if read else [])
+
+    def _add(self, place: Loc, lines: list[str]) -> None:
+        span = [n for n in _function_lines(place, lines) if (place.file, n) not in self._index]
+        texts = [lines[n - 1].rstrip().expandtabs(4) if 0 < n <= len(lines) else "" for n in span]
+        if self._spans:
+            same_file = place.file == self._spans[-1][0].file
+            self._spans.append([SourceRow("" if same_file else PurePath(place.file).name, place.file)])
+            self._length += 1
+        texts = textwrap.dedent("\n".join(texts)).split("\n")
+        self._spans.append([SourceRow(text, place.file, n, str(n)) for n, text in zip(span, texts)])
+        self._index.update({(place.file, n): self._length + i for i, n in enumerate(span)})
+        self._length += len(span)
+
+    @cached_property
+    def rows(self) -> list[SourceRow]:
+        for span in self._spans:
+            for row, tokens in zip(span, python_tokens([row.text for row in span])):
+                row.tokens = tokens
+        return [row for span in self._spans for row in span]
+
+    def row_of(self, loc: Loc | None) -> int | None:
+        return self._index.get((loc.file, loc.line)) if loc else None
+
+    def rows_of(self, locs: Iterable[Loc | None]) -> tuple[int, ...] | None:
+        return tuple(dict.fromkeys(row for row in map(self.row_of, locs) if row is not None)) or None
+
+    def callers_of(self, loc: Loc | None) -> tuple[int, ...] | None:
+        return self.rows_of(loc.chain()[-2::-1]) if loc and loc.caller else None
+
+
+def _function_lines(place: Loc, lines: list[str]) -> range:
+    """The line numbers of the function around a place, decorators included; failing that, its own."""
+    heading = re.compile(rf"\s*def\s+{re.escape(place.function)}\b")
+    for start in reversed(range(min(place.line, len(lines)))):
+        if heading.match(lines[start]):
+            end = start + len(inspect.getblock(lines[start:]))
+            while start and lines[start - 1].lstrip().startswith("@"):
+                start -= 1
+            return range(start + 1, max(end, place.line) + 1)
+    return range(place.line, place.line + 1)

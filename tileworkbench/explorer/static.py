@@ -1,0 +1,161 @@
+"""The explorer without scripts or style sheets: what GitHub, nbconvert and a reopened notebook show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+
+from .records import Note, Row, StageSummary, count
+from .syntax import tokens
+from .view import BaseView
+from .workspace import Subject, Workspace, as_subjects
+
+# Mid-tones, legible on white and on black, since the page's theme is unknown.
+_COLOURS = {"op": "#96d", "keyword": "#d55", "type": "#299", "number": "#c72", "+": "#2a5", "-": "#d55"}
+_MUTED = "color:#888"
+_CODE = (
+    "margin:4px 0 8px;padding:6px 10px;max-height:380px;overflow:auto;white-space:pre;font-size:12px;"
+    "line-height:1.5;background-color:rgba(128,128,128,.07)"
+)
+_MOST_KERNELS = 6
+_MOST_REMARKS = 6
+_MOST_OPS_DIFFED = 1500
+_LONGEST_LINE = 240
+_BYTES_PER_SAVED_LINE = 12
+
+
+def static_html(subjects: Subject | Iterable[Subject], budget: int = 40_000) -> str:
+    """The stages and the IR of some compilations, in about `budget` bytes. It never runs `tileiras`."""
+    workspace = Workspace()
+    for subject in as_subjects(subjects):
+        workspace.add(subject)
+    return workspace_html(workspace, budget)
+
+
+def workspace_html(workspace: Workspace, budget: int = 40_000) -> str:
+    entries = [entry for entry in workspace.catalog(live=False)["entries"] if not entry["earlier"]]
+    entries.sort(key=lambda entry: not entry["failed"])
+    shown = entries[: max(1, min(_MOST_KERNELS, budget // 8_000))]
+    parts = [
+        _view_html(
+            workspace.views[entry["view"]], entry["label"], budget // len(shown), is_open=len(entries) == 1
+        )
+        for entry in shown
+    ]
+    if len(entries) > len(shown):
+        parts.append(f'<p style="{_MUTED}">and {count(len(entries) - len(shown), "more compilation")}</p>')
+    return f'<div class="twx-static">{"".join(parts)}</div>'
+
+
+def summary_text(subjects: Subject | Iterable[Subject]) -> str:
+    """One line for each kernel, the same on every machine."""
+    outcomes = ((getattr(s, "name", "bytecode"), getattr(s, "error", None)) for s in as_subjects(subjects))
+    lines = (f"{name}: {'failed' if error else 'compiled'}" for name, error in outcomes)
+    return "\n".join(dict.fromkeys(lines))
+
+
+def _view_html(view: BaseView, label: str, budget: int, *, is_open: bool) -> str:
+    overview = view.overview()
+    facts = [overview.get("arch"), overview["version"] and f"bytecode {overview['version']}"]
+    head = f'<b>{_text(label)}</b> <span style="{_MUTED}">{_text(" · ".join(filter(None, facts)))}</span>'
+    error = f'<pre style="{_CODE};color:#d55">{escape(overview["error"][:2000])}</pre>' if view.error else ""
+    stages = [
+        stage for stage in view.stages if stage.kind in ("ir", "bytecode") and stage.status != "skipped"
+    ]
+    accounts = {stage.name: _account(stage, overview["notes"]) for stage in stages}
+    if _size("".join(accounts.values())) > budget // 2:
+        accounts = dict.fromkeys(accounts, "")
+    budget -= _size(head + error + "".join(accounts.values())) + 350 * len(stages)
+
+    # The final IR may take half of the room. The other stages share the rest, the shortest first.
+    listings = {view.opening: _listing(view.pane(view.opening).current_rows, budget // 2, highlight=True)}
+    budget -= _size(listings[view.opening])
+    others = [s for s in stages if s.name != view.opening and (s.size or s.added or s.removed or s.changed)]
+    others.sort(key=lambda stage: (not stage.is_pass, stage.added + stage.removed + stage.changed))
+    for i, stage in enumerate(others):
+        if stage.kind == "ir" and len(view.listings.functions[0].ops) <= _MOST_OPS_DIFFED:
+            rows = view.pane(stage.name).rows
+            rows = [row for row in rows if row.sign] if stage.is_pass else rows
+            listings[stage.name] = _listing(rows, budget // (len(others) - i), highlight=False)
+            budget -= _size(listings[stage.name])
+
+    body = "".join(
+        _details(
+            _heading(stage), accounts[stage.name] + listings.get(stage.name, ""), stage.name == view.opening
+        )
+        for stage in stages
+    )
+    return _details(head, f'<div style="margin:4px 0 4px 16px">{error}{body}</div>', is_open)
+
+
+def _heading(stage: StageSummary) -> str:
+    tally = [
+        _coloured("+", f"+{stage.added}") * bool(stage.added),
+        _coloured("-", f"−{stage.removed}") * bool(stage.removed),
+    ]
+    status = "" if stage.status == "done" else stage.status
+    detail = (
+        status
+        or stage.size
+        or " ".join(filter(None, tally))
+        or (f"~{stage.changed}" if stage.changed else "unchanged")
+    )
+    return f'{_text(stage.name)} <span style="{_MUTED}">{detail}</span>'
+
+
+def _account(stage: StageSummary, notes: list[Note]) -> str:
+    notes = [note for note in notes if note.stage == stage.name and note.kind]
+    items = [
+        f"<li>{_text(note.kind)}{f', line {note.loc.line}' if note.loc else ''}: {_text(note.message)}</li>"
+        for note in notes[:_MOST_REMARKS]
+    ]
+    if len(notes) > _MOST_REMARKS:
+        items.append(f"<li>and {len(notes) - _MOST_REMARKS} more</li>")
+    remarks = f'<ul style="margin:2px 0">{"".join(items)}</ul>' if items else ""
+    return f'<div style="{_MUTED}">{_text(stage.purpose)} {_text(stage.outcome)}</div>{remarks}'
+
+
+def _listing(rows: list[Row], budget: int, *, highlight: bool) -> str:
+    """As many rows as fit. Highlighting goes first when room is short."""
+    lines: list[str] = []
+    room = budget
+    for row in rows:
+        line = _line(row, highlight)
+        room -= _size(line) + _BYTES_PER_SAVED_LINE
+        if room < 0 and highlight:
+            return _listing(rows, budget, highlight=False)
+        if room < 0:
+            lines.append(f"… {count(len(rows) - len(lines), 'more line')}")
+            break
+        lines.append(line)
+    text = "\n".join(lines)
+    return f'<pre style="{_CODE}">{text}</pre>' if lines else ""
+
+
+def _line(row: Row, highlight: bool) -> str:
+    if row.fields:
+        return _text(f"{row.label}  {' '.join(field[0] for field in row.fields):23}  {row.text}")
+    if highlight:
+        return "".join(_coloured(kind, text) for kind, text in tokens(_cut(row.text), "ir"))
+    return _coloured(row.sign or "", f"{row.sign or ''}{row.text}")
+
+
+def _details(summary: str, body: str, is_open: bool) -> str:
+    return f'<details{" open" * is_open}><summary style="cursor:pointer">{summary}</summary>{body}</details>'
+
+
+def _coloured(kind: str, text: str) -> str:
+    return f'<span style="color:{_COLOURS[kind]}">{_text(text)}</span>' if kind in _COLOURS else _text(text)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"
+
+
+def _text(text: object) -> str:
+    return escape(_cut(str(text)), quote=False)
+
+
+def _size(html: str) -> int:
+    """Bytes in a saved notebook, where quotes are escaped."""
+    return len(html.encode()) + html.count('"')

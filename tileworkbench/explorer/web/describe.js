@@ -1,0 +1,59 @@
+// Words about what is shown: a stage's account of itself, the tooltip of a row, and the status line.
+import { el } from "./dom.js";
+
+function drawRemark(app, note) {
+  const line = app.overview.source[note.row]?.label;
+  return el(
+    "button.twx-remark",
+    { onclick: () => app.select({ lines: note.row == null ? [] : [note.row], origins: note.origins }) },
+    el(`span.twx-kind.is-${note.kind}`, {}, note.kind),
+    el("span.twx-remark-text", {}, note.message),
+    line && el("span.twx-where", {}, `line ${line}`),
+  );
+}
+
+/** What the stage is for, what it did and why it declined; or how the two compilations differ there. */
+export function describeStage(app, pane) {
+  const { stage, overview } = app;
+  const notes = overview.notes.filter((note) => note.stage === stage.name && note.level !== "error");
+  const compared = pane?.legend && [
+    el("span.twx-legend.twx-removed", {}, `− ${pane.legend[0]}`),
+    el("span.twx-legend.twx-added", {}, `+ ${pane.legend[1]}`),
+  ];
+  const error = pane?.error ?? (stage.status === "failed" && overview.error);
+  return [
+    el("p.twx-purpose", {}, compared || `${stage.purpose} `, el("span.twx-outcome", {}, pane?.outcome ?? stage.outcome)),
+    error && el("pre.twx-failure", { role: "alert" }, error),
+    notes.length > 0 && !compared && el("div.twx-remarks", {}, notes.map((note) => drawRemark(app, note))),
+  ];
+}
+
+function where(app, row) {
+  const places = (row.at ?? row.lines ?? []).map((index) => app.overview.source[index]);
+  const name = (place) => (app.overview.has_source ? `line ${place.label}` : `${place.file}:${place.line}`);
+  return places.map(name).join(", called from ");
+}
+
+/** The meaning and type of a row's op, or the field that one of its bytes belongs to. */
+export function describeRow(app, pane, row, field) {
+  const [bytes, name, value] = row.fields?.[field] ?? [];
+  if (!row.op && !name) return [];
+  const history = [where(app, row), row.rule && `made by ${row.rule}`].filter(Boolean).join(" · ");
+  return [
+    name && el("div", {}, el("b", {}, name), value && ` = ${value}`, el("span.twx-where", {}, bytes)),
+    row.op && el("div", {}, el("b.twx-op", {}, row.op), row.type && el("span.twx-type", {}, ` ${row.type}`)),
+    row.op && el("div.twx-meaning", {}, pane.meanings[row.op]),
+    history && el("div.twx-history", {}, history),
+  ];
+}
+
+export function describeSelection(app, pane, cursor, count) {
+  if (!app.selection) {
+    const key = (text) => el("kbd", {}, text);
+    return [el("span.twx-hint", {}, "Choose a line to follow it through every stage.", key("← →"), "stages", key("↑ ↓"), "lines", key("/"), "search")];
+  }
+  const what = cursor?.op
+    ? [el("b.twx-op", {}, cursor.op), cursor.type && el("span.twx-type", {}, ` ${cursor.type}`), `  ${pane.meanings[cursor.op] ?? ""}`]
+    : where(app, { lines: app.selection.lines?.slice(0, 1) });
+  return [el("span.twx-chosen", {}, what), el("span.twx-count", {}, `${count || "none"} related in ${app.stageName}`)];
+}

@@ -1,0 +1,46 @@
+// The keyboard. Keys that the explorer uses are kept from the notebook around it.
+
+function actionsFor(app, event) {
+  const { listing, source } = app;
+  const next = () => listing.next(event.shiftKey ? -1 : 1);
+  if (event.target === listing.search) {
+    const leave = () => {
+      listing.search.value = "";
+      listing.find();
+      listing.list.node.focus({ preventScroll: true });
+    };
+    return { Enter: next, Escape: leave };
+  }
+  if (event.target.matches("select")) return {};
+  const inRail = app.rail.contains(event.target);
+  const vertical = (direction) => {
+    if (inRail) app.step(direction);
+    else (event.target === source.node ? source : listing).step(direction);
+  };
+  return {
+    ArrowLeft: () => app.step(-1),
+    ArrowRight: () => app.step(1),
+    ArrowUp: () => vertical(-1),
+    ArrowDown: () => vertical(1),
+    PageUp: () => listing.step(-listing.list.pageSize),
+    PageDown: () => listing.step(listing.list.pageSize),
+    Home: () => (inRail ? app : listing).step(-Infinity),
+    End: () => (inRail ? app : listing).step(Infinity),
+    Escape: () => (app.selection ? app.select(null) : event.target.blur()),
+    "/": () => listing.search.focus(),
+    n: next,
+    N: next,
+    d: () => listing.setDiff(!listing.wantsDiff),
+    a: () => listing.toggleFold(),
+    ...(event.target.matches(".twx-stage") && { " ": () => event.target.querySelector("input")?.click() }),
+  };
+}
+
+export function handleKey(app, event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || !app.overview) return;
+  event.stopPropagation();
+  const action = actionsFor(app, event)[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+}

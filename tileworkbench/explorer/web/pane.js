@@ -1,0 +1,205 @@
+// The listing of the current stage, with its toolbar, search, tooltip and status line.
+import { describeRow, describeSelection, describeStage } from "./describe.js";
+import { copy, download, el, fill, icon, iconButton } from "./dom.js";
+import { VirtualList } from "./list.js";
+import { drawRow, isRelated, matches, visibleRows } from "./rows.js";
+
+export class PaneView {
+  constructor(app) {
+    Object.assign(this, { app, pane: null, cursor: null, query: "", wantsDiff: false, fold: true });
+    this.opened = new Set();
+    this.list = new VirtualList((row) => drawRow(row, { ...this, diff: this.diff, selection: app.selection }));
+    this.heading = el("strong.twx-stage-title");
+    this.about = el("div.twx-about");
+    this.sections = el("div.twx-sections");
+    this.message = el("div.twx-message");
+    this.ticks = el("div.twx-ticks");
+    this.tooltip = el("div.twx-tooltip", { role: "tooltip", hidden: true });
+    this.status = el("div.twx-status", { role: "status" });
+    this.node = el(
+      "div.twx-pane",
+      { role: "tabpanel" },
+      this.buildToolbar(),
+      this.about,
+      this.sections,
+      el("div.twx-listing", {}, this.list.node, this.ticks, this.message),
+      this.tooltip,
+    );
+    this.list.node.addEventListener("click", (event) => getSelection().isCollapsed && this.choose(this.list.rowAt(event)));
+    this.list.node.addEventListener("mousemove", (event) => this.hover(event));
+    for (const name of ["mouseleave", "scroll"]) this.list.node.addEventListener(name, () => (this.tooltip.hidden = true));
+  }
+
+  buildToolbar() {
+    const toggle = (label, title, onclick) => el("button.twx-toggle", { title, onclick }, label);
+    this.fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
+    this.diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
+    this.modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
+    this.foldButton = toggle("Assumptions", "Fold or unfold assumptions (a)", () => this.toggleFold());
+    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.find() });
+    this.found = el("span.twx-found");
+    this.copyButton = iconButton("copy", "Copy", () => this.copyText());
+    this.downloadButton = iconButton("download", "Download", () => this.downloadFile());
+    const search = el("label.twx-search", {}, this.search, this.found);
+    const tools = el("div.twx-tools", {}, this.modes, this.foldButton, search, this.copyButton, this.downloadButton);
+    return el("div.twx-toolbar", {}, this.heading, tools);
+  }
+
+  get diff() {
+    return this.wantsDiff && Boolean(this.pane?.has_diff);
+  }
+
+  /** Shows a pane, or with null says that it is on its way. */
+  setPane(pane) {
+    const keepsPlace = pane?.language === "ir" && this.pane?.language === "ir" && !this.diff;
+    const pattern = this.app.catalog.grammars[pane?.language];
+    Object.assign(this, { pane, cursor: null, grammar: pattern && new RegExp(pattern, "g") });
+    this.opened.clear();
+    this.tooltip.hidden = true;
+    this.heading.textContent = this.app.stageName;
+    this.node.dataset.stage = pane ? this.app.stageName : "";
+    this.node.dataset.language = pane?.language ?? "";
+    fill(this.about, describeStage(this.app, pane));
+    fill(this.sections, (pane?.sections ?? []).map((section) => this.drawSection(section)));
+    this.layout();
+    if (!keepsPlace) this.list.node.scrollTo(0, 0);
+    if (pane?.focus != null) this.list.reveal(pane.focus);
+    this.revealSelection();
+  }
+
+  drawSection({ name, size, row }) {
+    const onclick = () => {
+      this.list.top = this.list.rows.indexOf(this.pane.rows[row]);
+    };
+    const node = el("button.twx-section", { title: `${name}: ${size} bytes`, onclick }, name, el("i", {}, ` ${size}`));
+    node.style.flexGrow = size;
+    return node;
+  }
+
+  /** Decides which rows are listed and what the toolbar offers. */
+  layout() {
+    const { pane, diff } = this;
+    const isPinned = (row) => this.opened.has(row) || matches(row, this.query);
+    const unchanged = diff && !pane.rows.some((row) => row.sign);
+    const rows = pane && !unchanged ? visibleRows(pane.rows, { diff, fold: this.fold, isPinned }) : [];
+    const longest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
+    this.list.setRows(rows, longest + (pane?.language === "bytecode" ? 48 : 12));
+    this.node.classList.toggle("is-diff", diff);
+    this.modes.hidden = !pane?.has_diff;
+    this.fullButton.setAttribute("aria-pressed", !diff);
+    this.diffButton.setAttribute("aria-pressed", diff);
+    this.foldButton.hidden = !pane?.rows.some((row) => row.assumption);
+    this.foldButton.setAttribute("aria-pressed", !this.fold);
+    this.copyButton.disabled = this.downloadButton.disabled = !pane?.rows.length;
+    const waiting = ["ptx", "sass"].includes(this.app.stage.kind) ? "tileiras is running" : "Loading";
+    fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && "No differences.");
+  }
+
+  /** The positions of the listed rows that pass a test. */
+  positions(test) {
+    const found = [];
+    this.list.rows.forEach((row, i) => (row.hidden ? row.hidden.some(test) : test(row)) && found.push(i));
+    return found;
+  }
+
+  revealSelection() {
+    const related = this.positions((row) => isRelated(row, this.app.selection));
+    const { top, pageSize } = this.list;
+    if (related.length && !related.some((i) => i >= top && i < top + pageSize)) this.list.reveal(related[0]);
+    this.draw();
+  }
+
+  draw() {
+    const { app, list } = this;
+    const related = this.positions((row) => isRelated(row, app.selection));
+    const hits = this.query ? this.positions((row) => matches(row, this.query)) : [];
+    const place = hits.indexOf(list.rows.indexOf(this.cursor)) + 1;
+    this.found.textContent = this.query ? `${place ? `${place}/` : ""}${hits.length}` : "";
+    const marks = list.rows.length > list.pageSize ? (this.query ? hits : related) : [];
+    const percents = new Set(marks.map((i) => Math.floor((100 * i) / list.rows.length)));
+    fill(this.ticks, [...percents].map((percent) => el("i", { style: `top: ${percent}%` })));
+    fill(this.status, describeSelection(app, this.pane, this.cursor, related.length));
+    list.draw();
+  }
+
+  choose(row) {
+    if (!row) return;
+    if (row.hidden) {
+      row.hidden.forEach((inner) => this.opened.add(inner));
+      this.layout();
+      row = row.hidden[0];
+    }
+    this.list.reveal(this.list.rows.indexOf(row));
+    this.app.select({ lines: row.lines, origins: row.origins }, row);
+  }
+
+  /** Moves the cursor by a number of rows, passing over collapsed ones. */
+  step(distance) {
+    const rows = this.list.rows.filter((row) => !row.hidden);
+    const from = this.cursor ? rows.indexOf(this.cursor) : rows.findIndex((row) => isRelated(row, this.app.selection));
+    this.choose(rows[Math.max(0, Math.min(rows.length - 1, from + distance))]);
+  }
+
+  /** Moves to the next or previous match of the search or, with none, relative of the selection. */
+  next(direction) {
+    const hits = this.positions((row) => (this.query ? matches(row, this.query) : isRelated(row, this.app.selection)));
+    const from = this.list.rows.indexOf(this.cursor);
+    const index = direction > 0 ? (hits.find((i) => i > from) ?? hits[0]) : (hits.findLast((i) => i < from) ?? hits.at(-1));
+    if (index === undefined) return;
+    if (this.query) return this.choose(this.list.rows[index]);
+    this.cursor = this.list.rows[index];
+    this.list.reveal(index);
+    this.draw();
+  }
+
+  find() {
+    this.query = this.search.value.toLowerCase();
+    this.layout();
+    const [first] = this.positions((row) => matches(row, this.query));
+    if (first !== undefined) this.list.reveal(first);
+    this.draw();
+  }
+
+  setDiff(diff) {
+    this.wantsDiff = diff;
+    this.layout();
+    this.revealSelection();
+  }
+
+  toggleFold() {
+    this.fold = !this.fold;
+    this.opened.clear();
+    this.layout();
+    this.draw();
+  }
+
+  hover(event) {
+    const row = this.list.rowAt(event);
+    const field = event.target.closest("[data-field]")?.dataset.field;
+    const content = row && event.target.closest(".twx-code > *, .twx-byte") ? describeRow(this.app, this.pane, row, field) : [];
+    const { tooltip } = this;
+    fill(tooltip, content).hidden = content.length === 0;
+    if (tooltip.hidden) return;
+    const [box, line] = [this.node.getBoundingClientRect(), event.target.getBoundingClientRect()];
+    const below = line.bottom + tooltip.offsetHeight + 8 < box.bottom;
+    tooltip.style.left = `${Math.max(4, Math.min(event.clientX - box.left, box.width - tooltip.offsetWidth - 16))}px`;
+    tooltip.style.top = `${(below ? line.bottom + 6 : line.top - tooltip.offsetHeight - 6) - box.top}px`;
+  }
+
+  text(diff) {
+    const bytes = (row) => `${row.label}  ${row.fields.map((field) => field[0]).join(" ").padEnd(23)}  `;
+    const line = (row) => (diff ? (row.sign ?? " ") : "") + (row.fields ? bytes(row) : "") + row.text;
+    return this.pane.rows.filter((row) => diff || row.sign !== "-").map((row) => `${line(row)}\n`).join("");
+  }
+
+  copyText() {
+    copy(this.text(this.diff), this.node);
+    fill(this.copyButton, icon("done"));
+    setTimeout(() => fill(this.copyButton, icon("copy")), 1200);
+  }
+
+  downloadFile() {
+    const { filename, data } = this.pane;
+    download(filename, data ? Uint8Array.from(atob(data), (c) => c.charCodeAt(0)) : this.text(false));
+  }
+}

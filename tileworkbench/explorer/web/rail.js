@@ -1,0 +1,59 @@
+// The rail of stages, with what each changed, its time and, for an optional pass, its switch.
+import { el, fill, tally } from "./dom.js";
+
+function duration(seconds) {
+  if (seconds == null) return "";
+  if (seconds >= 1) return `${seconds.toFixed(1)} s`;
+  return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
+}
+
+function drawSwitch(app, stage) {
+  if (!stage.switch || !app.catalog.live) return el("span.twx-dot");
+  return el("input.twx-switch", {
+    type: "checkbox",
+    checked: stage.status !== "off",
+    tabindex: stage.name === app.stageName ? 0 : -1,
+    title: `Switch ${stage.name} ${stage.status === "off" ? "on" : "off"}`,
+    onclick: (event) => event.stopPropagation(),
+    onchange: () => app.togglePass(stage),
+  });
+}
+
+function drawStage(app, stage) {
+  const current = stage.name === app.stageName;
+  const machine = stage.kind === "ptx" || stage.kind === "sass";
+  const counts = app.differences?.[stage.name] ?? (app.differences ? {} : stage);
+  const status = machine && app.backend?.error ? "failed" : stage.status;
+  const seconds = stage.kind === "sass" ? app.backend?.seconds : stage.seconds;
+  const node = el(
+    `div.twx-stage.is-${status}`,
+    {
+      role: "tab",
+      tabindex: current ? 0 : -1,
+      title: stage.purpose,
+      "aria-selected": String(current),
+      "data-stage": stage.name,
+      onclick: () => app.show(stage.name),
+    },
+    drawSwitch(app, stage),
+    el("span.twx-stage-name", {}, stage.name),
+    stage.size && !app.differences ? el("span.twx-size", {}, stage.size) : tally(counts),
+    el("span.twx-time", {}, status === "failed" ? "failed" : duration(seconds)),
+  );
+  const idle = !counts.added && !counts.removed && !counts.changed;
+  node.classList.toggle("is-unchanged", status === "done" && idle && (app.differences ? !machine : stage.is_pass));
+  node.classList.toggle("is-pass", Boolean(stage.is_pass));
+  node.classList.toggle("is-pending", machine && status === "done" && !app.backend);
+  return node;
+}
+
+export function drawRail(node, app) {
+  const focused = node.contains(document.activeElement);
+  fill(node, app.overview.stages.map((stage) => drawStage(app, stage)));
+  const current = node.querySelector('[aria-selected="true"]');
+  if (focused) current.focus({ preventScroll: true });
+  // Not scrollIntoView, which would also scroll the notebook.
+  const [box, inner] = [node.getBoundingClientRect(), current.getBoundingClientRect()];
+  node.scrollTop += Math.min(0, inner.top - box.top) + Math.max(0, inner.bottom - box.bottom);
+  node.scrollLeft += Math.min(0, inner.left - box.left) + Math.max(0, inner.right - box.right);
+}

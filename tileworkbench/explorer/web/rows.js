@@ -1,0 +1,78 @@
+// The rows of a listing: which are shown, which a selection lights up, and how one is drawn.
+import { el } from "./dom.js";
+
+const CONTEXT = 2;
+
+/** The same rule as `Row.answers_to` in Python: by lineage where both have one, else by source line. */
+export function isRelated(row, selection) {
+  if (!selection) return false;
+  const key = row.origins && selection.origins ? "origins" : "lines";
+  return Boolean(row[key]?.some((id) => selection[key]?.includes(id)));
+}
+
+export function matches(row, query) {
+  if (!query || row.hidden) return false;
+  const bytes = row.fields?.map((field) => field[0]).join(" ") ?? "";
+  return row.text.toLowerCase().includes(query) || bytes.includes(query);
+}
+
+/**
+ * The rows to list. A diff collapses runs far from any change, and folding collapses assumptions, each
+ * into one `{hidden}` row. Rows for which `isPinned` holds always stay.
+ */
+export function visibleRows(rows, { diff, fold, isPinned }) {
+  if (!diff) rows = rows.filter((row) => row.sign !== "-");
+  const nearChange = new Uint8Array(rows.length);
+  rows.forEach((row, i) => row.sign && nearChange.fill(1, Math.max(0, i - CONTEXT), i + CONTEXT + 1));
+  const listed = [];
+  rows.forEach((row, i) => {
+    const folded = fold && row.assumption && !(diff && row.sign);
+    const noun = diff && !nearChange[i] ? "unchanged line" : folded ? "assumption" : null;
+    if (!noun || isPinned(row)) listed.push(row);
+    else if (listed.at(-1)?.noun === noun) listed.at(-1).hidden.push(row);
+    else listed.push({ noun, hidden: [row], text: row.text.match(/^ */)[0] });
+  });
+  return listed;
+}
+
+function highlight(text, grammar) {
+  const nodes = [];
+  let end = 0;
+  for (const match of grammar ? text.matchAll(grammar) : []) {
+    const kind = Object.keys(match.groups).find((name) => match.groups[name] !== undefined);
+    nodes.push(text.slice(end, match.index), el(`span.twx-${kind}`, {}, match[0]));
+    end = match.index + match[0].length;
+  }
+  return [...nodes, text.slice(end)];
+}
+
+function drawBytes(row) {
+  const tinted = (spec, i, ...children) => el(`${spec}.twx-tint${i % 4}`, { "data-field": i }, ...children);
+  const notes = row.fields.map(
+    ([, name, value], i) => name && tinted("span.twx-field", i, el("i", {}, name), value && ` ${value}`),
+  );
+  return [
+    el("span.twx-bytes", {}, row.fields.map(([bytes], i) => bytes && tinted("span.twx-byte", i, bytes))),
+    el("span.twx-code", {}, " ".repeat(row.depth ?? 0), row.title && el("b", {}, row.title), notes),
+  ];
+}
+
+export function drawRow(row, { pane, grammar, diff, selection, cursor, query }) {
+  if (row.hidden) {
+    const count = row.hidden.length;
+    const label = el("span.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
+    const node = el("div.twx-row.is-gap", {}, el("span.twx-gutter"), el("span.twx-code", {}, row.text, label));
+    node.classList.toggle("is-related", row.hidden.some((inner) => isRelated(inner, selection)));
+    return node;
+  }
+  const node = el(
+    row.fields ? "div.twx-row.twx-hex-row" : "div.twx-row",
+    { role: "option", "aria-selected": String(row === cursor), "data-sign": row.sign, "data-op": row.op },
+    el("span.twx-gutter", {}, row.label, diff && el("span.twx-sign", {}, row.sign?.replace("-", "−"))),
+    row.fields ? drawBytes(row) : el("span.twx-code", {}, highlight(row.text, grammar)),
+  );
+  node.classList.toggle("is-related", isRelated(row, selection));
+  node.classList.toggle("is-culprit", row === pane.rows[pane.focus]);
+  node.classList.toggle("is-match", matches(row, query));
+  return node;
+}

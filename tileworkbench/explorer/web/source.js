@@ -1,0 +1,68 @@
+// The kernel's Python source, with errors, remarks and resources under the lines they concern.
+import { el, fill } from "./dom.js";
+
+const SEVERITY = ["error", "warning", "info"];
+
+function drawNote(note) {
+  return el(
+    `div.twx-note.is-${note.level}`,
+    {},
+    el("span.twx-note-stage", {}, note.stage),
+    note.message,
+    note.advice && el("div.twx-advice", {}, note.advice),
+  );
+}
+
+function drawLine(app, row, index, notes) {
+  if (!row.line) return [el("div.twx-source-heading", {}, row.text)];
+  const related = Boolean(app.selection?.lines?.includes(index));
+  const worst = SEVERITY.find((level) => notes.some((note) => note.level === level));
+  const node = el(
+    "div.twx-row",
+    { role: "option", "aria-selected": String(related), "data-line": row.line, "data-index": index },
+    el("span.twx-gutter", {}, worst && el(`span.twx-marker.is-${worst}`), row.label),
+    el("span.twx-code", {}, row.tokens.map(([kind, text]) => (kind ? el(`span.twx-${kind}`, {}, text) : text))),
+  );
+  node.classList.toggle("is-related", related);
+  // Notes stay behind their marker until their line is chosen or their stage is shown.
+  const machine = app.stage.kind === "ptx" || app.stage.kind === "sass";
+  const open = (note) => related || note.level !== "info" || (machine && note.stage === "tileiras");
+  return [node, ...notes.filter(open).map(drawNote)];
+}
+
+export class SourceView {
+  constructor(app) {
+    this.app = app;
+    this.node = el("div.twx-source", { tabindex: 0, role: "listbox", "aria-label": "Source" });
+    this.node.addEventListener("click", (event) => {
+      const index = event.target.closest("[data-index]")?.dataset.index;
+      if (index && getSelection().isCollapsed) app.select({ lines: [Number(index)] });
+    });
+  }
+
+  draw() {
+    const { app } = this;
+    const notes = [...app.overview.notes, ...(app.backend?.notes ?? [])];
+    const lines = app.overview.source.map((row, i) => drawLine(app, row, i, notes.filter((n) => n.row === i)));
+    fill(this.node, el("div.twx-source-lines", {}, lines.flat()));
+  }
+
+  /** Scrolls a row into view, and the first note under it. */
+  reveal(index) {
+    const row = this.node.querySelector(`[data-index="${index}"]`);
+    if (!row) return;
+    const { scrollTop, clientHeight } = this.node;
+    const last = row.nextElementSibling ?? row;
+    if (row.offsetTop < scrollTop || last.offsetTop + last.offsetHeight > scrollTop + clientHeight) {
+      this.node.scrollTop = row.offsetTop - clientHeight / 4;
+    }
+  }
+
+  /** Chooses the next line with text above or below the chosen one. */
+  step(direction) {
+    const rows = this.app.overview.source;
+    let index = (this.app.selection?.lines?.[0] ?? -1) + direction;
+    while (rows[index] && !(rows[index].line && rows[index].text.trim())) index += direction;
+    if (rows[index]) this.app.select({ lines: [index] });
+  }
+}

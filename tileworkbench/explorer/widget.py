@@ -1,0 +1,113 @@
+"""The explorer as a Jupyter widget: it carries requests to a `Workspace` and the answers back."""
+
+from __future__ import annotations
+
+import re
+import threading
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import anywidget
+import traitlets
+
+from . import assets
+from .records import to_json
+from .standalone import page
+from .static import summary_text, workspace_html
+from .workspace import Subject, Workspace, as_subjects
+
+MIME_TYPE = "application/vnd.tileworkbench.explorer+json"
+"""Lets the JupyterLab extension show the static form where the widget's kernel is gone."""
+
+_PRELOADED_ROWS = 4000
+_PRELOADED_VIEWS = 4
+
+
+class Explorer(anywidget.AnyWidget):
+    """Shows compilations or raw bytecode. `earlier` ones are offered only for comparison."""
+
+    _esm = assets.script("widget.js")
+    _css = assets.styles()
+    catalog = traitlets.Dict().tag(sync=True)
+    preloaded = traitlets.Bytes().tag(sync=True)
+    """Answers sent unasked, since a kernel that is waiting for `tileiras` may not hear requests."""
+
+    def __init__(
+        self, compilations: Subject | Iterable[Subject] = (), *, earlier: Iterable[Subject] = ()
+    ) -> None:
+        self.workspace = Workspace()
+        self._preloads: list[list[Any]] = []
+        self._preloaded_views: set[int] = set()
+        self._rows_left = _PRELOADED_ROWS
+        for subject in as_subjects(compilations):
+            self.workspace.add(subject)
+        for subject in earlier:
+            self.workspace.add(subject, earlier=True)
+        super().__init__(**self._state())
+        self.on_msg(self._receive)
+
+    def add(self, compilation: Subject, *, launched: bool = True) -> None:
+        """Shows a compilation at once if it is new, and counts the launch."""
+        if self.workspace.add(compilation, launched=launched):
+            self.flush()
+
+    def flush(self) -> None:
+        """Publishes the launch counts."""
+        with self.hold_sync():
+            for name, value in self._state().items():
+                setattr(self, name, value)
+
+    def _state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"catalog": self.workspace.catalog(live=True)}
+        for number in self.workspace.current[:_PRELOADED_VIEWS]:
+            if number not in self._preloaded_views:
+                self._preloaded_views.add(number)
+                self._preload(number)
+                state["preloaded"] = _pack(self._preloads)
+        return state
+
+    def _preload(self, number: int) -> None:
+        view = self.workspace.views[number]
+        requests: list[list[Any]] = [["overview", number], ["pane", number, view.opening, None]]
+        stages = [stage.name for stage in view.stages if stage.kind == "ir" and stage.name != view.opening]
+        rows = sum(len(function.ops) for function in view.listings.functions)
+        if rows <= self._rows_left:
+            self._rows_left -= rows
+            requests += [["pane", number, name, None] for name in stages]
+        self._preloads += [[request, self.workspace.answer(request)] for request in requests]
+
+    def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
+        # On a thread of its own, so that a wait for tileiras holds up neither other panes nor the notebook.
+        threading.Thread(target=self._reply, args=(message["key"], message["request"]), daemon=True).start()
+
+    def _reply(self, key: str, request: list[Any]) -> None:
+        try:
+            answer = self._page(*request[1:]) if request[0] == "page" else self.workspace.answer(request)
+            packed = _pack(answer)
+        except Exception as error:  # a thread has nowhere else to report to
+            packed = _pack({"error": f"{type(error).__name__}: {error}"})
+        self.send({"key": key}, [packed])
+
+    def _page(self, *numbers: int | None) -> dict[str, str]:
+        views = [self.workspace.views[number] for number in numbers if number is not None]
+        return {"filename": re.sub(r"\W+", "_", views[0].name) + ".html", "html": page(views)}
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        views = [self.workspace.views[number] for number in self.workspace.current]
+        static = {
+            MIME_TYPE: {},
+            "text/html": workspace_html(self.workspace),
+            "text/plain": summary_text(views),
+        }
+        return data | static, metadata
+
+
+def mimebundle(compilation: Subject) -> dict[str, Any]:
+    """How a compilation displays: the widget, and its static HTML and text for where that cannot run."""
+    return Explorer(compilation)._repr_mimebundle_()[0]
+
+
+def _pack(answer: object) -> bytes:
+    return zlib.compress(to_json(answer).encode(), 1)
