@@ -4,7 +4,7 @@ import { ChangeDesc, EditorState, Extension, StateEffect, StateField, Text } fro
 import { Decoration, DecorationSet, EditorView, Tooltip, hoverTooltip, tooltips } from '@codemirror/view';
 
 import { element } from './dom';
-import { ISource, ISpan } from './run';
+import { ISource, Level } from './run';
 
 export interface ISourceLine {
   file: string;
@@ -19,7 +19,7 @@ interface IRange {
 /** Where compiled lines and spans now lie in the editor. */
 export interface IAnchors {
   lines: (IRange & ISourceLine)[];
-  spans: (IRange & Pick<ISpan, 'level' | 'text'>)[];
+  spans: (IRange & { level: Level; text: string })[];
 }
 
 export const setAnchors = StateEffect.define<IAnchors>();
@@ -43,9 +43,9 @@ export function anchor(doc: Text, sources: ISource[]): IAnchors {
     for (let line = firstLine; line <= lastLine; line++) {
       anchors.lines.push({ file, line, from: position(line, 0), to: position(line, Infinity) });
     }
-    for (const { line, column, endLine, endColumn, level, text } of spans) {
-      if (line >= firstLine && endLine <= lastLine) {
-        anchors.spans.push({ from: position(line, column), to: position(endLine, endColumn), level, text });
+    for (const [line, column, endColumn, level, text] of spans) {
+      if (line >= firstLine && line <= lastLine) {
+        anchors.spans.push({ from: position(line, column), to: position(line, endColumn), level, text });
       }
     }
   }

@@ -1,23 +1,19 @@
 /** What a `%%tile` cell stores in its verdict's metadata; `notebook/editor.py` writes it. */
 
 import { ICellModel, isCodeCellModel } from '@jupyterlab/cells';
+import { IOutputModel } from '@jupyterlab/rendermime';
+
+export type Level = 'error' | 'warning' | 'info' | 'type';
 
 /** Lines count from 1 as in the compiler's locations; columns count UTF-16 units from 0. */
-export interface ISpan {
-  line: number;
-  column: number;
-  endLine: number;
-  endColumn: number;
-  level: 'error' | 'warning' | 'info' | 'type';
-  text: string;
-}
+export type Span = [line: number, column: number, endColumn: number, level: Level, text: string];
 
 /** A cell that holds compiled code. `text` begins at line `firstLine` of `file`. */
 export interface ISource {
   file: string;
   text: string;
   firstLine: number;
-  spans: ISpan[];
+  spans: Span[];
 }
 
 export interface ITiming {
@@ -39,15 +35,21 @@ export interface IRun {
   sources: ISource[];
 }
 
+const parsed = new WeakMap<IOutputModel, IRun>();
+
 /** The run whose report is among a cell's outputs. */
 export function runOf(cell: ICellModel): IRun | undefined {
   if (!isCodeCellModel(cell)) {
     return undefined;
   }
   for (let index = 0; index < cell.outputs.length; index++) {
-    const run = cell.outputs.get(index).metadata['tileworkbench'];
-    if (run) {
-      return run as unknown as IRun;
+    const output = cell.outputs.get(index);
+    const json = output.metadata['tileworkbench'];
+    if (typeof json === 'string') {
+      if (!parsed.has(output)) {
+        parsed.set(output, JSON.parse(json) as IRun);
+      }
+      return parsed.get(output);
     }
   }
   return undefined;

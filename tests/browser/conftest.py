@@ -125,7 +125,7 @@ class Lab:
         theme = f"JupyterLab {name.title()}"
         if self.page.locator("body").get_attribute("data-jp-theme-name") != theme:
             self.command("apputils:change-theme", theme=theme)
-            self.page.wait_for_selector(f'body[data-jp-theme-name="{theme}"]')
+            self.page.wait_for_selector(f'body[data-jp-theme-name="{theme}"]', state="attached")
             self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def close_documents(self):

@@ -1,0 +1,38 @@
+"""A cell's text, kept where the compiler and tracebacks look for source."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+from dataclasses import dataclass
+
+BYTE_ORDER_MARK = "\ufeff"
+
+
+def clean(text: str) -> str:
+    """Pasted text as Python would read it from a file: no byte-order mark, and plain newlines."""
+    return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@dataclass(frozen=True)
+class CellSource:
+    """A cell's body. Line numbers are the cell's own, so the body starts at `first_line`."""
+
+    file: str
+    body: str
+    first_line: int
+    python: str
+    """What is run: the body as plain Python, below as many blank lines as precede it in the cell."""
+
+    @staticmethod
+    def register(body: str, *, label: str, first_line: int = 1, python: str | None = None) -> CellSource:
+        """Enter a body in `linecache` for good, under a name that no other text has."""
+        python = "\n" * (first_line - 1) + (body if python is None else python)
+        lines = [line + "\n" for line in python.split("\n")]
+        for number in itertools.count(1):
+            file = f"<{label}>" if number == 1 else f"<{label}, run {number}>"
+            # An entry with no modification time is never evicted by `linecache.checkcache`.
+            entry = (len(python), None, lines, file)
+            if linecache.cache.setdefault(file, entry) == entry:
+                break
+        return CellSource(file, body, first_line, python)
