@@ -118,7 +118,10 @@ class DebugReader:
             with cursor.group(label, size) as group:
                 entry = self._entry()
             self._entries.append(entry)
-            group.value = shorten(str(entry or group.children[0].value))
+            if isinstance(entry, Loc):
+                group.value = f"{shorten(entry.file)}:{entry.line}"
+            else:
+                group.value = shorten(entry or group.children[0].value)
         if max(self._indices, default=0) >= len(self._entries):
             cursor.fail("An op refers to a debug entry that does not exist", indices.start)
 

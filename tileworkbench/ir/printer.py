@@ -129,7 +129,8 @@ def literal(value: Any, element: types.Element | None = None) -> str:
         case float():
             return _float(value, element)
         case str():
-            return json.dumps(value, ensure_ascii=not value.isprintable())
+            quoted = json.dumps(value, ensure_ascii=False)
+            return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in quoted)
         case tuple():
             return f"[{', '.join(literal(item, element) for item in value)}]"
         case Mapping():
