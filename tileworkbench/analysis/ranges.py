@@ -1,4 +1,4 @@
-"""The interval in which each integer lies, read as signed. Arithmetic that might wrap round proves nothing."""
+"""The interval in which each integer lies, read as signed. Arithmetic that may wrap round proves nothing."""
 
 from collections.abc import Callable
 from functools import cache

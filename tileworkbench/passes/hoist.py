@@ -48,7 +48,7 @@ class _Hoister:
             return self.ranges[op["rhs"]].low <= 0
         if op.spec is ops.extract:
             axes = zip(op["indices"], op["source"].type.shape, op.result.type.shape)
-            return not all(0 <= self.ranges[i].low and self.ranges[i].high < n // m for i, n, m in axes)
+            return not all(self.ranges[i].low >= 0 and self.ranges[i].high < n // m for i, n, m in axes)
         return True
 
     def block(self, block: Block) -> Block:

@@ -1,8 +1,7 @@
 """Meets the last demands of `tileiras` and of older bytecode versions."""
 
-from ..analysis.divisibility import power_of_two
 from ..ir import Function, Op, Value, Version, ops
-from ..ir.attributes import Bounded, DivBy
+from ..ir.attributes import Bounded
 from ..ir.rewriter import Replacement, Rewriter, rewrite, rule
 from .base import Context, Pass
 
@@ -15,16 +14,6 @@ def lower_known(op: Op, rewriter: Rewriter) -> Replacement:
         return source
     rewriter.note(f"By the signature, {op.result.name or 'this size or stride'} is at least {op['lower']}")
     return rewriter.emit(ops.assume, source, predicate=Bounded(op["lower"]))
-
-
-@rule(ops.assume)
-def power_of_two_divisor(op: Op, rewriter: Rewriter) -> Replacement:
-    predicate = op["predicate"]
-    if not isinstance(predicate, DivBy) or not predicate.divisor & predicate.divisor - 1:
-        return None
-    divisor = power_of_two(predicate.divisor)
-    rewriter.note(f"Tile IR's divisors are powers of 2, so it is told {divisor} for {predicate.divisor}")
-    return op.replace(predicate=DivBy(divisor, predicate.every, predicate.along))
 
 
 @rule(ops.load_view_tko, ops.store_view_tko, ops.get_index_space_shape)
@@ -46,7 +35,7 @@ def power_of_floats(op: Op, rewriter: Rewriter) -> Replacement:
 
 
 def legalize(function: Function, context: Context) -> Function:
-    rules = [lower_known, power_of_two_divisor]
+    rules = [lower_known]
     if context.version < Version.V13_4:
         rules.append(power_of_floats)
     if context.version < Version.V13_3:
