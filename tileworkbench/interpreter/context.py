@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ..ir import Op, Value
 from ..ir.numerics import Array
 from .batch import Batch
-from .faults import Fault, Position
+from .faults import Fault, Position, TileOutside
 from .memory import Memory
 from .printing import Printer
 
@@ -18,11 +19,18 @@ if TYPE_CHECKING:
 
 
 class Monitor:
-    """Watches a run. This one only stops it at the first fault."""
+    """Watches a run. This one stops it at the first fault, or warns of one that a GPU would survive."""
 
-    def fault(self, fault: Fault) -> None:
-        """If this returns, the run goes on: a bad load gives zeros, and a bad store is dropped."""
-        raise fault
+    _warned: frozenset[Op] = frozenset()
+
+    def fault(self, fault: Fault, batch: Batch) -> None:
+        """If this returns, the run goes on: a bad load gives padding, and a bad store is dropped."""
+        if not isinstance(fault, TileOutside):
+            raise fault
+        if fault.op not in self._warned:
+            self._warned |= {fault.op}
+            file, line = fault.loc[:2] if fault.loc else ("<kernel>", 0)
+            warnings.warn_explicit(fault.message, RuntimeWarning, file, line)
 
     def accessing(self, op: Op, batch: Batch, access: Access) -> None:
         """A load, store or atomic is about to touch memory."""
@@ -80,7 +88,7 @@ class Context:
         culprit: Value | None = None,
     ) -> None:
         block = self.position(batch.blocks[lane])
-        self.monitor.fault(Fault(kind, op, problem, fix, block, element, culprit))
+        self.monitor.fault(Fault(kind, op, problem, fix, block, element, culprit), batch)
 
 
 Step = Callable[[Batch, Context], None]

@@ -38,6 +38,10 @@ class Fault(TileRuntimeError):
         return TileRuntimeError, (self.message, self.loc)
 
 
+class TileOutside(Fault):
+    """A bounds-checked tile that lies wholly outside its array. It is undefined, yet a GPU only clips it."""
+
+
 def place(block: Position, element: Position) -> str:
     """A block and an element of its tile, in words."""
     return f"block {block}" + (f", element {list(element)}" if element else "")

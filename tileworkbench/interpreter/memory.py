@@ -119,7 +119,7 @@ class Memory:
             groups.setdefault(array.ctypes.data, {})[name] = array
         self.regions = [Region(number, group) for number, group in enumerate(groups.values(), 1)]
         self._by_address = {region.address: region for region in self.regions}
-        self._shifts = np.array([0, *(region.origin - region.start for region in self.regions)])
+        self._variables: dict[str, Region] = {}
         self.version = 0
         """Grows whenever memory may have changed, which is what a waiting block waits for."""
 
@@ -130,6 +130,13 @@ class Memory:
         """The region that starts at a host address, or else one that holds it."""
         inside = (region for region in self.regions if 0 <= address - region.start <= region.length)
         return self._by_address.get(address) or next(inside, None)
+
+    def variable(self, name: str, initial: Array) -> int:
+        """The pointer to a variable of the module, which is made on first use."""
+        if name not in self._variables:
+            self._variables[name] = Region(len(self.regions) + 1, {name: initial.copy()})
+            self.regions.append(self._variables[name])
+        return self._variables[name].origin
 
     def pointers(self, addresses: Array) -> Array:
         """The interpreter's pointers for host addresses."""
@@ -142,4 +149,5 @@ class Memory:
 
     def addresses(self, pointers: Array) -> Array:
         """The host addresses of the interpreter's pointers."""
-        return pointers - self._shifts.take(pointers >> TAG_SHIFT, mode="clip")
+        shifts = np.array([0, *(region.origin - region.start for region in self.regions)])
+        return pointers - shifts.take(pointers >> TAG_SHIFT, mode="clip")

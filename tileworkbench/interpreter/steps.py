@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ir import Function, Op, OpSpec, Trait, ops, types
 from ..ir.errors import TileUnsupportedFeatureError
-from ..ir.numerics import compact, held_dtype
+from ..ir.numerics import compact, held_dtype, to_bits
 from . import combining, transfers, views
 from .batch import Batch, element_of, first_true
 from .context import Context, Step
@@ -91,6 +91,16 @@ def _address_cast(op: Op) -> Step:
     return step
 
 
+def _global(op: Op) -> Step:
+    element = op.result.type.element.pointee
+    initial = to_bits(np.array(op.get("value", 0), held_dtype(element), ndmin=1), element)
+
+    def step(batch: Batch, context: Context) -> None:
+        batch.values[op.result] = np.array([context.memory.variable(op["name"], initial)])
+
+    return step
+
+
 def _sub_tile(op: Op) -> Step:
     """`extract` and `insert`, with their indices checked."""
     inserts = op.spec is ops.insert
@@ -151,6 +161,7 @@ _SPECIAL: dict[OpSpec, Callable[[Op], Step]] = {
     ops.get_num_tile_blocks: _grid_size,
     ops.int_to_ptr: _address_cast,
     ops.ptr_to_int: _address_cast,
+    ops.get_global: _global,
     ops.extract: _sub_tile,
     ops.insert: _sub_tile,
     ops.assert_: _assert,

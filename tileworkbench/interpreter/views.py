@@ -14,6 +14,7 @@ from ..ir.numerics import Array, held_dtype
 from .access import ALL, Access, Part, runs, through_pointers, verb
 from .batch import Batch, first_true
 from .context import Context, Step
+from .faults import Fault, TileOutside
 from .memory import TAG_SHIFT
 
 
@@ -202,7 +203,9 @@ class Tiling:
                 f"An index counts tiles: keep it from 0 to below {count}, and check the grid and loop limits."
             )
         element = (0,) * len(self.shape)
-        context.fault("out-of-bounds", self.op, batch, lane, problem, fix, element, self.op["index"][axis])
+        block, culprit = context.position(batch.blocks[lane]), self.op["index"][axis]
+        kind = TileOutside if self.unchecked is None else Fault
+        context.monitor.fault(kind("out-of-bounds", self.op, problem, fix, block, element, culprit), batch)
 
     def _report_unchecked(
         self, batch: Batch, context: Context, starts: Array, sizes: Array, cut: Array

@@ -4,7 +4,6 @@ Each takes the op and its operands. A tile is an array with one leading batch ax
 1 or the number of blocks, and is held as `numerics` describes.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -164,9 +163,6 @@ def mulhii(op: Op, x: Array, y: Array) -> Array:
     )
 
 
-erf = np.vectorize(math.erf, otypes=[np.float64])
-erfc = np.vectorize(math.erfc, otypes=[np.float64])
-
 _COMPARE = {
     "equal": np.equal,
     "not_equal": np.not_equal,
@@ -200,12 +196,16 @@ def convert(op: Op, x: Array) -> Array:
         x = x & 15
     if source.is_float and source.bits < 32 and target is types.f32:
         return x
-    if source.is_float and target.bits <= 8:
+    x = _read(op, x)
+    if target.is_float and target.bits <= 8:
         x = x.clip(-FORMATS[target].largest, FORMATS[target].largest)
-    return rounded(_read(op, x), target, op.attrs.get("rounding", "nearest_even"))
+    return rounded(x, target, op.attrs.get("rounding", "nearest_even"))
 
 
 def ftoi(op: Op, x: Array) -> Array:
+    """Values out of range, which are undefined, saturate. To `i1`, all but zero are true, as on the GPU."""
+    if op.result.type.element is types.i1:
+        return x != 0
     limits = np.iinfo(
         f"{'u' if op['signedness'] == 'unsigned' else 'i'}{max(op.result.type.element.bits // 8, 1)}"
     )

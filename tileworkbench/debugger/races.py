@@ -1,0 +1,204 @@
+"""Finds elements that two blocks touch, at least one to write, with nothing to order them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ..interpreter import Batch, Context
+from ..interpreter.access import Access, Part, verb
+from ..interpreter.memory import Region
+from ..ir import Function, Op, Trait, Value, ops, types
+from ..ir.numerics import Array
+from .findings import Finding, loc_of
+from .ordering import Ordering, is_shared
+from .stamps import Stamps, blank, of_part
+
+_CONFLICTS = {
+    "read": ("write", "atomic write"),
+    "write": ("read", "atomic read", "write", "atomic write"),
+    "atomic read": ("write",),
+    "atomic write": ("read", "write"),
+}
+_FIX = (
+    "Give each block its own elements; or update them with an atomic such as ct.atomic_add; "
+    "or hold a lock, taken with ACQUIRE and released with RELEASE order, around both accesses."
+)
+
+History = dict[str, list[Array]]
+"""For each kind of access, the latest stamp of every element, and perhaps an earlier one of another block."""
+
+
+class Races:
+    def __init__(self, function: Function, values: Sequence[bool | int | float], context: Context) -> None:
+        self.context = context
+        self.stamps = Stamps()
+        self.ordering = Ordering(function, self.stamps)
+        self.watched = _written_regions(function, values, context) if context.size > 1 else set()
+        self.histories: dict[tuple[Region, int], History] = {}
+        self.first_writes: dict[Region, tuple[Op, Array]] = {}
+        self.races: dict[Region, Finding] = {}
+
+    def accessing(self, op: Op, batch: Batch, access: Access) -> None:
+        writes = op.spec.has(Trait.WRITES)
+        for part in access.parts if writes else ():
+            if part.region not in self.first_writes:
+                self.first_writes[part.region] = op, batch.blocks[access.lanes(part)[0]]
+        parts = [part for part in access.parts if part.region in self.watched]
+        if not parts and not is_shared(op):
+            return
+        kind = "atomic " * is_shared(op) + ("write" if writes else "read")
+        first = self.stamps.issue(op, batch)
+        self.ordering.record(op, access, first)
+        # Where all the blocks load the same tile, two of them stand for the rest.
+        for lane in {0, len(batch) - access.shape[0]}:
+            for part in parts:
+                if part.region in self.watched:
+                    self._touch(kind, access, part, of_part(first + lane, access, part))
+
+    def _touch(self, kind: str, access: Access, part: Part, mine: Array) -> None:
+        history = self.histories.setdefault((part.region, access.element.bits), {})
+        for earlier_kind in _CONFLICTS[kind]:
+            for stamps in history.get(earlier_kind, ()):
+                if self._check(access, part, _per_box(part.read(stamps)), mine):
+                    return
+        previous = _per_box(part.read(history[kind][0])) if kind in history and kind != "write" else None
+        latest = history[kind][0] if kind in history else blank(part.region, access.element.bits)
+        history.setdefault(kind, [latest])
+        part.write(latest, mine)
+        # Lanes that touch one element at once overwrite each other's stamps.
+        winner = mine if len(mine) == 1 else _per_box(part.read(latest))
+        if kind == "write":
+            self._check(access, part, winner, mine)
+            for stamps in (*history.get("read", ()), *history.get("atomic read", ())):
+                part.write(stamps, 0)
+            return
+        for displaced in previous, mine:
+            if displaced is not None and (other := self._of_other_blocks(displaced, winner)).any():
+                if len(history[kind]) == 1:
+                    history[kind].append(np.zeros(len(latest), latest.dtype))
+                _write_where(part, history[kind][1], other, displaced)
+
+    def _of_other_blocks(self, stamps: Array, mine: Array) -> Array:
+        candidates = (stamps != 0) & (stamps != mine)
+        blocks = self.stamps.blocks
+        return candidates & (blocks[stamps] != blocks[mine]) if candidates.any() else candidates
+
+    def _check(self, access: Access, part: Part, earlier: Array, mine: Array) -> bool:
+        """Reports the first of these accesses that is not ordered after the earlier one."""
+        clashes = self._of_other_blocks(earlier, mine)
+        if not clashes.any():
+            return False
+        pairs = (earlier.astype(np.int64) << 32 | mine)[clashes]
+        distinct, firsts = np.unique(pairs, return_index=True)
+        for pair, position in zip(distinct.tolist(), firsts.tolist()):
+            theirs, ours = divmod(pair, 1 << 32)
+            if not self.ordering.before(theirs, int(self.stamps.blocks[ours])):
+                where = tuple(np.argwhere(clashes)[position].tolist())
+                self.races[part.region] = self._finding(access, part, where, theirs, ours)
+                self.watched.remove(part.region)
+                return True
+        return False
+
+    def _finding(self, access: Access, part: Part, where: tuple[int, ...], theirs: int, ours: int) -> Finding:
+        def blame(stamp: int) -> tuple[bool, bool]:
+            return not is_shared(self.stamps.op(stamp)), self.stamps.op(stamp).spec.has(Trait.WRITES)
+
+        guilty, other = (ours, theirs) if blame(ours) >= blame(theirs) else (theirs, ours)
+        op, other_op = self.stamps.op(guilty), self.stamps.op(other)
+        block, other_block = (self.context.position(self.stamps.blocks[stamp]) for stamp in (guilty, other))
+        offset = int(part.origins[where[0]]) + sum(i * stride for i, stride in zip(where[1:], part.strides))
+        row = np.arange(access.count)[part.rows][where[0]]
+        element = where[1:] if access.box else tuple(map(int, np.unravel_index(row, access.shape)[1:]))
+        problem = (
+            f"This {verb(op)} on line {loc_of(op).line} races with the {verb(other_op)} on line "
+            f"{loc_of(other_op).line} in block {other_block}: both touch "
+            f"{_subscript(part.region, offset * access.width)}, and nothing orders them"
+        )
+        return Finding("race", loc_of(op), problem, _FIX, block, element, (loc_of(other_op),))
+
+    def findings(self) -> Iterator[Finding]:
+        """Overlapping arguments, and the races that they do not explain."""
+        races = dict(self.races)
+        for region, (op, block) in self.first_writes.items():
+            if names := _overlap(region, self.context.memory.regions):
+                races.pop(region, None)
+                problem = (
+                    f"The arguments `{names[0]}` and `{names[1]}` overlap, and this {verb(op)} writes there"
+                )
+                fix = (
+                    "The language assumes that arrays do not overlap: "
+                    "pass a copy, or use one parameter for both."
+                )
+                element = (0,) * len(op["value"].type.shape)
+                yield Finding("race", loc_of(op), problem, fix, self.context.position(block), element)
+        yield from races.values()
+
+
+def _per_box(stamps: Array) -> Array:
+    """One stamp for each box if every box has just one, which makes all later steps cheap."""
+    corner = stamps[:, *[slice(1)] * (stamps.ndim - 1)]
+    return corner if corner.size < stamps.size and (stamps == corner).all() else stamps
+
+
+def _write_where(part: Part, notes: Array, chosen: Array, stamps: Array) -> None:
+    chosen, stamps = np.broadcast_arrays(chosen, stamps)
+    if chosen.size == len(chosen):
+        boxes = chosen.reshape(-1)
+        Part(part.region, part.rows, part.origins[boxes], part.extents, part.strides).write(
+            notes, stamps[boxes]
+        )
+    else:
+        notes[part.offsets()[chosen]] = stamps[chosen]
+
+
+def _subscript(region: Region, offset: int) -> str:
+    """The element at a byte offset, as `name[i, j]`."""
+    layout = region.layouts[region.name]
+    array, rest = layout.array, offset - layout.base
+    index = [0] * array.ndim
+    for axis in sorted(range(array.ndim), key=lambda axis: -array.strides[axis]):
+        if array.shape[axis] > 1 and array.strides[axis] > 0:
+            index[axis], rest = divmod(rest, array.strides[axis])
+    return f"{region.name}[{', '.join(map(str, index))}]"
+
+
+def _overlap(region: Region, regions: Sequence[Region]) -> tuple[str, str] | None:
+    """The names of two arrays that share an element, one of them in this region."""
+    near = [
+        r for r in regions if r.start < region.start + region.length and region.start < r.start + r.length
+    ]
+    arrays = [(name, layout.array) for other in near for name, layout in other.layouts.items()]
+    for (name, x), (other_name, y) in combinations(arrays, 2):
+        if (name in region.layouts or other_name in region.layouts) and np.shares_memory(x, y):
+            return name, other_name
+    return None
+
+
+def _written_regions(
+    function: Function, values: Sequence[bool | int | float], context: Context
+) -> set[Region]:
+    """The regions that some op may write; reads of the others need no watching."""
+    memory, given = context.memory, dict(zip(function.params, values))
+    pending: list[Value] = [
+        op.get("view") or op["pointers"] for op in function.ops if op.spec.has(Trait.WRITES)
+    ]
+    seen, regions = set(pending), set()
+    while pending:
+        value = pending.pop()
+        source = function.definitions.get(value)
+        if value in given:
+            regions.add(memory.region_at(int(given[value])))
+        elif source is None or not source.spec.pure or source.spec is ops.int_to_ptr:
+            return set(memory.regions)
+        else:
+            fresh = [v for v in source.operands if v not in seen and _addresses(v)]
+            seen.update(fresh)
+            pending += fresh
+    return {region for region in regions if region}
+
+
+def _addresses(value: Value) -> bool:
+    return not isinstance(value.type, types.TileType) or isinstance(value.type.element, types.Pointer)
