@@ -1,0 +1,81 @@
+"""Runs a torch reference in float64, to tell our rounding error from torch's own."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
+
+from tileworkbench import runtime
+from tileworkbench.measure.protect import watching
+from tileworkbench.measure.tensors import outputs_of
+
+_CASTS = {"to", "type", "type_as", "float", "half", "bfloat16"}
+_LEAVES_TORCH = {"data_ptr", "untyped_storage", "numpy", "__array__", "__dlpack__", "backward"}
+_ONLY_ASKS = {"element_size", "is_floating_point", "size", "stride", "dim", "numel"}
+
+
+class _NotPlainTorch(Exception):
+    """The reference hands its tensors to code that would not notice a change of dtype."""
+
+
+def _refuse(*_: object) -> None:
+    raise _NotPlainTorch
+
+
+class _InFloat64(TorchFunctionMode):
+    """Widens every float that torch computes with.
+
+    A cast that the reference spells out is part of its meaning, as in quantisation, so it still rounds.
+    Only a cast that gives the final result is taken back.
+    """
+
+    def __init__(self) -> None:
+        self.wide: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.uncast: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def widen(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value.is_floating_point:
+            return torch.float64
+        if (
+            not isinstance(value, torch.Tensor)
+            or not value.is_floating_point()
+            or value.dtype == torch.float64
+        ):
+            return value
+        if id(value) not in self.wide:  # one twin for each tensor, so that updates in place are kept
+            self.wide[id(value)] = value, value.double()
+        return self.wide[id(value)][1]
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _LEAVES_TORCH:
+            _refuse()
+        if name in _ONLY_ASKS or (name == "__get__" and not isinstance(func(*args), torch.Tensor)):
+            return func(*args, **kwargs)
+        if name in _CASTS:
+            source = self.widen(args[0])
+            result = func(source, *args[1:], **kwargs)
+            if isinstance(result, torch.Tensor) and result.is_floating_point():
+                self.uncast[id(result)] = result, source
+            return result
+        self.uncast.pop(id(args[0]) if args else 0, None)
+        return func(*tree_map(self.widen, args), **tree_map(self.widen, kwargs))
+
+    def unrounded(self, value: Any) -> Any:
+        return self.uncast.get(id(value), self.wide.get(id(value), (None, value)))[1]
+
+
+def in_float64(reference: Callable[[], Any]) -> dict[str, torch.Tensor]:
+    """The outputs that `reference` gives in float64. Empty where it cannot be computed that way."""
+    mode = _InFloat64()
+    try:
+        with warnings.catch_warnings(action="ignore"), watching(reference):
+            with runtime.observe(_refuse), mode:
+                result = reference()
+            outputs = outputs_of(tree_map(mode.unrounded, result), "The reference")
+            return {label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64}
+    except Exception:  # an op with no float64 form, or no memory for it; a true fault shows in the plain run
+        return {}
