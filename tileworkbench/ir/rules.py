@@ -276,10 +276,12 @@ def tensor_view(op: Op) -> None:
     require(op, all(n is None or n > 0 for n in view.shape + view.strides), "positive constants in its type")
 
 
-def tiled_view(kind: type) -> Rule:
+def tiled_view(kind: Any) -> Rule:
     def rule(op: Op) -> None:
         view = op.result.type
-        require(op, type(view) is kind and view.tensor == op.operands[0].type, "such a view of its operand")
+        require(
+            op, isinstance(view, kind) and view.tensor == op.operands[0].type, "such a view of its operand"
+        )
         axes = list(range(len(view.tile_shape)))
         require(op, 0 < len(axes) == len(view.tensor.shape), "tiles of the array's rank, above 0")
         require(op, all(size.bit_count() == 1 for size in view.tile_shape), "tile sizes that are powers of 2")

@@ -21,7 +21,7 @@ class _Verifier:
     def block(self, block: Block, parent: Op | None, loop: Op | None) -> None:
         if not block.ops or not block.terminator.spec.has(Trait.TERMINATOR):
             raise VerificationError(
-                "A region must end with yield, continue, break or return", parent and parent.loc
+                "A region must end with yield, continue, break or return", parent.loc if parent else None
             )
         self.define(block.args, parent)
         for op in block.ops:
@@ -51,7 +51,7 @@ class _Verifier:
     def define(self, values: tuple[Value, ...], op: Op | None) -> None:
         for value in values:
             if value in self.defined:
-                raise VerificationError(f"{value} is defined twice", op and op.loc)
+                raise VerificationError(f"{value} is defined twice", op.loc if op else None)
             self.defined.add(value)
             type = value.type
             if isinstance(type, TileType) and not (
@@ -59,7 +59,7 @@ class _Verifier:
             ):
                 raise VerificationError(
                     f"The sizes of {type} must be powers of 2, with at most {MAX_TILE_ELEMENTS:,} elements",
-                    op and op.loc,
+                    op.loc if op else None,
                 )
         self.visible.update(values)
 
