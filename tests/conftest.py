@@ -1,21 +1,23 @@
-"""Skips tests whose hardware or tools are missing, and seeds the property tests."""
+"""Skips tests whose hardware or tools are missing, seeds the property tests, and keeps the cache apart."""
 
-import importlib.util
-import shutil
+import os
+import tempfile
 
 import pytest
 from hypothesis import settings
 
 import tileworkbench as tw
+from tileworkbench import toolchain
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+_cache = tempfile.TemporaryDirectory(prefix="tileworkbench-tests-")
+os.environ.setdefault("TILEWORKBENCH_CACHE_DIR", _cache.name)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and tw.device() != "cuda":
         pytest.skip("needs a supported GPU and the toolchain")
-    if item.get_closest_marker("toolchain") and not (
-        shutil.which("tileiras") or importlib.util.find_spec("nvidia")
-    ):
+    if item.get_closest_marker("toolchain") and not toolchain.available():
         pytest.skip("needs NVIDIA's tileiras")

@@ -9,9 +9,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "compiler": ("Compilation",),
     "runtime": ("compile", "device"),
-    "debugger": ("debug",),
-    "measure": ("check", "bench", "sweep", "tune"),
+    "debugger": ("debug", "inspect"),
+    "measure": ("check", "check_awkward", "check_stages", "bench", "sweep", "tune"),
     "notebook": ("load_ipython_extension",),
+    "notebook.cell": ("run_cell",),
 }
 _PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_PACKAGE_OF)

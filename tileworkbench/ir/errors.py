@@ -31,7 +31,7 @@ class TileError(Exception):
 
 
 class TileSyntaxError(TileError):
-    """Python that is outside the tile language, or a variable that has no value."""
+    """Python that is outside the tile language."""
 
 
 class TileTypeError(TileError):
@@ -80,3 +80,7 @@ class TileCompilerTimeoutError(TileInternalError):
 
 class VerificationError(TileInternalError):
     """IR that breaks the rules of the op table."""
+
+
+class TileUndefinedVariableError(TileSyntaxError, TileTypeError):
+    """A variable read where, on some path, it has no value."""

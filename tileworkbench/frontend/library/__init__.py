@@ -1,0 +1,1 @@
+"""The functions and methods of the language. Each declares its signature, manual and typing rules once."""

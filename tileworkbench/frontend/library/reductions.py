@@ -1,0 +1,251 @@
+"""Reductions and scans."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...ir import OpSpec, Value, ops, types
+from ...ir.attributes import Number, Typed
+from ...ir.errors import TileTypeError
+from ...ir.numerics import representable
+from ...language import dtypes as dt
+from ...language.dtypes import Category, DType
+from ..emitter import Emitter, finish
+from ..values import Tile
+from . import arguments
+from .arguments import Shape, known
+from .arithmetic import ADD, AND, EQ, GT, LT, MAX, MIN, MUL, NE, OR, where
+from .conversion import as_tile, cast, check_storable, coerce, common_shape, exact
+from .creation import iota
+from .declare import Function, builtin
+from .elementwise import Elementwise
+from .functions import NOT
+from .shapes import with_shape
+
+Combiner = Callable[..., Sequence[Any]]
+"""Takes a scalar of each left-hand input, then one of each right-hand input, and gives one of each."""
+
+
+def _combine(
+    cx: Emitter,
+    spec: OpSpec,
+    xs: Sequence[Tile],
+    identities: Sequence[Number],
+    axis: int,
+    combiner: Combiner,
+    **attrs: Any,
+) -> list[Tile]:
+    cx.forbid_while_combining("another reduction or scan")
+    shape = common_shape(*(x.shape for x in xs))
+    inputs = [coerce(cx, x, x.dtype, shape) for x in xs]
+    pairs = [[Tile(cx, x.dtype, Value(types.tile(x.dtype.element))) for _ in "lr"] for x in xs]
+    loc, cx.combining = cx.loc, spec.name
+    with cx.inside([]) as body:
+        results = combiner(*(left for left, _ in pairs), *(right for _, right in pairs))
+        cx.loc, cx.combining = loc, None
+        cx.op(ops.yield_, (), [coerce(cx, result, x.dtype, ()) for result, x in zip(results, xs)])
+    kept = shape if spec is ops.scan else shape[:axis] + shape[axis + 1 :]
+    elements = [x.dtype.element for x in xs]
+    starts = [representable(exact(n, x.dtype), x.dtype.element) for n, x in zip(identities, xs)]
+    op = cx.op(
+        spec,
+        [types.tile(element, kept) for element in elements],
+        inputs,
+        regions=[finish([scalar.ir() for pair in pairs for scalar in pair], body)],
+        dim=axis,
+        identities=tuple(map(Typed, starts, elements)),
+        **attrs,
+    )
+    return [Tile(cx, x.dtype, result) for x, result in zip(xs, op.results)]
+
+
+def _reduced_shape(shape: Shape, axes: Sequence[int], keepdims: Any) -> Shape:
+    keep = arguments.flag(keepdims, "keepdims")
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keep or axis not in axes)
+
+
+def _numbers(cx: Emitter, value: Any) -> Tile:
+    x = as_tile(cx, value)
+    if x.dtype.category is Category.RESTRICTED:
+        raise TileTypeError(f"{x.dtype} cannot be reduced or scanned; convert it with .astype(ct.float32)")
+    return cast(cx, x, dt.int32) if x.dtype is dt.bool_ else x
+
+
+def _identity(rule: Elementwise, dtype: DType) -> Number:
+    if rule is MAX or rule is GT:
+        return -math.inf if dtype.is_float else dtype.range[0]
+    if rule is MIN or rule is LT:
+        return math.inf if dtype.is_float else dtype.range[-1]
+    return int(rule is MUL)
+
+
+def _fold_axes(cx: Emitter, rule: Elementwise, value: Any, axis: Any, keepdims: Any, **modes: Any) -> Tile:
+    x = _numbers(cx, value)
+    rule.attributes(x.dtype, **modes)
+    named = range(x.ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    axes = sorted((arguments.axis(entry, x.ndim) for entry in named), reverse=True)
+    if len(set(axes)) < len(axes):
+        raise TileTypeError(f"axis names an axis twice: {axis}")
+    shape = _reduced_shape(x.shape, axes, keepdims)
+    for done, dim in enumerate(reversed(axes)):
+        identity = _identity(rule, x.dtype)
+        [x] = _combine(cx, ops.reduce, [x], [identity], dim - done, lambda a, b: [rule(cx, a, b, **modes)])
+    return with_shape(cx, x, shape)
+
+
+def _doc(name: str, summary: str, result: str) -> str:
+    return f"{summary}\n\n>>> print(ct.{name}(ct.load(matrix, (0, 0), (2, 4)), axis=1))\n{result}"
+
+
+_AXES = "along one axis, a tuple of axes, or by default all. `keepdims` leaves them with size 1."
+
+
+def _total(name: str, rule: Elementwise, noun: str, result: str) -> Function:
+    def apply(
+        cx: Emitter,
+        x: Any,
+        /,
+        axis: Any = None,
+        *,
+        keepdims: Any = False,
+        rounding_mode: Any = None,
+        flush_to_zero: Any = False,
+    ) -> Tile:
+        return _fold_axes(
+            cx, rule, x, axis, keepdims, rounding_mode=rounding_mode, flush_to_zero=flush_to_zero
+        )
+
+    summary = f"The {noun} {_AXES}\n\nIt is computed in the tile's own dtype, so widen narrow floats first."
+    return builtin(apply, name=name, doc=_doc(name, summary, result))
+
+
+def _extreme(name: str, rule: Elementwise, noun: str, result: str) -> Function:
+    def apply(
+        cx: Emitter,
+        x: Any,
+        /,
+        axis: Any = None,
+        *,
+        keepdims: Any = False,
+        flush_to_zero: Any = False,
+        propagate_nan: Any = False,
+    ) -> Tile:
+        return _fold_axes(
+            cx, rule, x, axis, keepdims, flush_to_zero=flush_to_zero, propagate_nan=propagate_nan
+        )
+
+    summary = f"The {noun} element {_AXES}\n\nNaNs are skipped unless `propagate_nan` is set."
+    return builtin(apply, name=name, doc=_doc(name, summary, result))
+
+
+def _position(name: str, better: Elementwise, noun: str, result: str) -> Function:
+    def apply(
+        cx: Emitter, x: Any, /, axis: Any = None, *, keepdims: Any = False, propagate_nan: Any = False
+    ) -> Tile:
+        x, nan_wins = _numbers(cx, x), arguments.flag(propagate_nan, "propagate_nan")
+        axes = range(x.ndim) if axis is None else [arguments.axis(axis, x.ndim)]
+        shape = _reduced_shape(x.shape, axes, keepdims)
+        x, dim = (with_shape(cx, x, (math.prod(x.shape),)), 0) if axis is None else (x, axes[0])
+        along = tuple(size if i == dim else 1 for i, size in enumerate(x.shape))
+        positions = with_shape(cx, iota(cx, x.shape[dim], dt.int32), along)
+
+        def pick(a: Tile, i: Tile, b: Tile, j: Tile) -> list[Tile]:
+            wins, ties = better(cx, a, b), EQ(cx, a, b)
+            if x.dtype.is_float:
+                a_nan, b_nan = NE(cx, a, a), NE(cx, b, b)
+                only = AND(cx, a_nan, NOT(cx, b_nan)) if nan_wins else AND(cx, b_nan, NOT(cx, a_nan))
+                wins, ties = OR(cx, wins, only), OR(cx, ties, AND(cx, a_nan, b_nan))
+            left = OR(cx, wins, AND(cx, ties, LT(cx, i, j)))
+            return [cx.call(where, left, a, b), cx.call(where, left, i, j)]
+
+        _, found = _combine(cx, ops.reduce, [x, positions], [_identity(better, x.dtype), 0], dim, pick)
+        return with_shape(cx, found, shape)
+
+    summary = (
+        f"The int32 position of the first {noun} element along an axis, or by default in the flattened tile."
+        "\n\nNaNs are skipped unless `propagate_nan` is set."
+    )
+    return builtin(apply, name=name, doc=_doc(name, summary, result))
+
+
+def _running(name: str, rule: Elementwise, noun: str, result: str) -> Function:
+    def apply(
+        cx: Emitter,
+        x: Any,
+        /,
+        axis: Any = 0,
+        *,
+        reverse: Any = False,
+        rounding_mode: Any = None,
+        flush_to_zero: Any = False,
+    ) -> Tile:
+        def step(a: Tile, b: Tile) -> list[Any]:
+            return [rule(cx, a, b, rounding_mode=rounding_mode, flush_to_zero=flush_to_zero)]
+
+        x, reverse = _numbers(cx, x), arguments.flag(reverse, "reverse")
+        identity, dim = _identity(rule, x.dtype), arguments.axis(axis, x.ndim)
+        return _combine(cx, ops.scan, [x], [identity], dim, step, reverse=reverse)[0]
+
+    summary = f"The running {noun} along an axis, each element included; with `reverse`, from the far end."
+    return builtin(apply, name=name, doc=_doc(name, summary, result))
+
+
+sum = _total("sum", ADD, "sum", "[6, 22]")
+prod = _total("prod", MUL, "product", "[0, 840]")
+max = _extreme("max", MAX, "largest", "[3, 7]")
+min = _extreme("min", MIN, "smallest", "[0, 4]")
+argmax = _position("argmax", GT, "largest", "[3, 3]")
+argmin = _position("argmin", LT, "smallest", "[0, 0]")
+cumsum = _running("cumsum", ADD, "sum", "[[0, 1, 3, 6], [4, 9, 15, 22]]")
+cumprod = _running("cumprod", MUL, "product", "[[0, 0, 0, 0], [4, 20, 120, 840]]")
+
+
+def _custom(
+    cx: Emitter, spec: OpSpec, x: Any, axis: Any, func: Any, identity: Any, **attrs: Any
+) -> list[Tile]:
+    several = isinstance(x, tuple)
+    xs = [as_tile(cx, tile) for tile in (x if several else (x,))]
+
+    def one_each(value: Any, what: str) -> tuple[Any, ...]:
+        if several and not (xs and isinstance(value, tuple) and len(value) == len(xs)):
+            raise arguments.wrong(value, what, f"a tuple with an entry for each of the {len(xs)} tiles")
+        return tuple(arguments.scalar(entry, what) for entry in (value if several else (value,)))
+
+    def combiner(*scalars: Tile) -> list[Any]:
+        results = one_each(cx.call(func, *scalars), "The function's result")
+        return [check_storable(r, tile.dtype, "The function's result") for r, tile in zip(results, xs)]
+
+    identities = [known(entry) for entry in one_each(identity, "identity")]
+    if any(isinstance(entry, Tile) for entry in identities):
+        raise TileTypeError("identity must be a compile-time constant")
+    dim = arguments.axis(axis, len(common_shape(*(tile.shape for tile in xs))))
+    return _combine(cx, spec, xs, identities, dim, combiner, **attrs)
+
+
+@builtin
+def reduce(cx: Emitter, x: Any, /, axis: Any, func: Any, identity: Any, *, keepdims: Any = False) -> Any:
+    """Combines the elements along an axis with your own associative and commutative `func(a, b)` on scalars.
+
+    For a tuple of tiles, `func` takes a scalar of each, then another of each, and returns a tuple; `identity`
+    is a tuple too. `func` cannot branch, loop or touch memory: use `where`.
+
+    >>> print(ct.reduce(ct.arange(4, dtype=ct.int32), 0, lambda a, b: a | b, 0))
+    3
+    """
+    results = _custom(cx, ops.reduce, x, axis, func, identity)
+    if arguments.flag(keepdims, "keepdims"):
+        shape = results[0].shape
+        dim = arguments.axis(axis, len(shape) + 1)
+        results = [with_shape(cx, tile, (*shape[:dim], 1, *shape[dim:])) for tile in results]
+    return tuple(results) if isinstance(x, tuple) else results[0]
+
+
+@builtin
+def scan(cx: Emitter, x: Any, /, axis: Any, func: Any, identity: Any, *, reverse: Any = False) -> Any:
+    """The running combination along an axis by your own associative `func`, which is written as for `reduce`.
+
+    >>> print(ct.scan(ct.astile((1, 5, 2, 7), dtype=ct.int32), 0, lambda a, b: max(a, b), 0))
+    [1, 5, 5, 7]
+    """
+    results = _custom(cx, ops.scan, x, axis, func, identity, reverse=arguments.flag(reverse, "reverse"))
+    return tuple(results) if isinstance(x, tuple) else results[0]
