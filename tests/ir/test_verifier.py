@@ -25,7 +25,7 @@ VIEW = "tensor_view<?xi32, strides=[1]>"
         ("%a = iota : tile<512xi8>", "holds every index"),
         ("%a = reshape %h : tile<8xf16>", "as many elements"),
         ("%a = broadcast %h : tile<8x4xf16>", "stretch only size 1"),
-        ("%a = assume %n, div_by(3) : tile<i32>", "power of 2 as divisor"),
+        ("%a = assume %n, div_by(0) : tile<i32>", "a positive divisor"),
         ("%a = assume %n, bounded(0, 4294967295) : tile<i32>", "signed range"),
         ("%a = make_tensor_view %p, [], [] : tensor_view<0xi32, strides=[1]>", "positive constants"),
         (f"%a = make_partition_view %v : partition_view<tile=(4), padding=nan, {VIEW}>", "floats for this"),

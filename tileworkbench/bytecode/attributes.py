@@ -117,7 +117,7 @@ class AttributeReader:
                 flags = cursor.ints(label, "?")
                 return flags if any(flags) else ()
             case "elements":
-                return self._constant(result_types[0])
+                return self.constant(result_types[0])
         value: Any
         with cursor.group(label) as group:
             if attr.kind == "identities":
@@ -153,7 +153,7 @@ class AttributeReader:
             self.cursor.fail(f"The name of the {label} is too long")
         return key
 
-    def _constant(self, type: Any) -> elements.Elements:
+    def constant(self, type: Any) -> elements.Elements:
         data = self.cursor.pick("value", self.constants)
         if not isinstance(type, types.TileType) or not isinstance(type.element, types.Scalar):
             self.cursor.fail("A constant must be a tile of numbers")

@@ -15,6 +15,7 @@ from .type_table import Signature, TypeReader
 from .wire import ALIGNED, HAS_HINTS, IS_KERNEL, MAGIC, AttributeTag, Section
 
 _MAX_PARAMETERS = 1_000_000
+_MAX_GLOBAL_SIZE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,7 @@ class _Reader:
         self.attributes = AttributeReader(cursor, self.types, self.strings)
         self.debug = DebugReader(cursor, self.strings, version)
         self.functions: list[Function] = []
+        self.globals: dict[str, tuple[Any, ...]] = {}
         self.parameters = 0
         self.values: list[Value] = []
         self.places: Iterator[Loc | None] = iter(())
@@ -129,9 +131,13 @@ class _Reader:
         cursor = self.cursor
         for _ in range(cursor.count("count of globals")):
             with cursor.group("global") as group:
-                group.value = shorten(cursor.name("name", self.strings))
-                self.types.use("type")
-                cursor.pick("value", self.attributes.constants)
+                name = cursor.name("name", self.strings)
+                group.value = shorten(name)
+                type = self.types.use("type")
+                value = self.attributes.constant(type)
+                if type.size > _MAX_GLOBAL_SIZE:
+                    cursor.fail(f"Too large to read: a global of more than {_MAX_GLOBAL_SIZE} elements")
+                self.globals[name] = value if isinstance(value, tuple) else (value,) * type.size
                 cursor.varint("alignment")
                 if self.version >= Version.V13_3:
                     cursor.name("visibility", ("public", "private"))
@@ -194,6 +200,11 @@ class _Reader:
             for attr in shape.attrs:
                 if attr.default is not None or attr.name in present:
                     attrs[attr.name] = self.attributes.read(attr, result_types)
+            if spec is ops.get_global:
+                # The IR has no modules, so the op carries its variable's first value for the interpreter.
+                if attrs["name"] not in self.globals:
+                    cursor.fail("No global has this name")
+                attrs["value"] = self.globals[attrs["name"]]
             inputs = self.operands(spec, shape, present)
             if spec.regions and cursor.varint("count of regions") != spec.regions:
                 cursor.fail(f"{spec.name} has {spec.regions} regions")

@@ -231,7 +231,7 @@ def assume(op: Op) -> None:
     type = op.result.type
     match op["predicate"]:
         case DivBy(divisor, every, along):
-            require(op, 0 < divisor <= 1 << 62 and divisor.bit_count() == 1, "a power of 2 as divisor")
+            require(op, 0 < divisor <= 1 << 62, "a positive divisor")
             require(op, (every is None) == (along is None), "both or neither of every and along")
             require(
                 op,
