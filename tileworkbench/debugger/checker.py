@@ -42,8 +42,11 @@ class Checker(Monitor):
             self.faults[fault] = finding
         suspect = any(cause.from_infinity and cause.finding for cause in self.taint.causes.values())
         tainted = self.taint.findings(inputs_are_finite=not suspect or self._inputs_are_finite())
+        # An access that runs out of its own row lands in another block's.
+        strays = {finding.loc for finding in self.faults.values() if finding.kind == "out-of-bounds"}
+        races = [race for race in self.races.findings() if strays.isdisjoint((race.loc, *race.related))]
         distinct: dict[object, Finding] = {}
-        for finding in (*self.faults.values(), *tainted, *self.races.findings()):
+        for finding in (*self.faults.values(), *tainted, *races):
             distinct.setdefault((finding.kind, *finding.loc[:5]), finding)
         return sorted(distinct.values(), key=lambda finding: (finding.line, finding.loc.column))
 

@@ -59,7 +59,7 @@ class Trial:
         if isinstance(blocks, Iterable):
             chosen = sorted({self.number(block) for block in blocks})
         else:
-            count = min(max(operator.index(blocks), 0), self.context.size)
+            count = min(max(blocks, 0), self.context.size) if isinstance(blocks, int | np.integer) else 0
             chosen = np.linspace(0, self.context.size - 1, count).round().astype(int).tolist()
         if not chosen and self.context.size:
             raise ValueError(
