@@ -28,7 +28,7 @@ class ExplorerOutput extends Panel implements IRenderMime.IRenderer {
     live.addClass('tw-waiting');
     this.addWidget(live);
     this.observer = new MutationObserver(() => {
-      if (live.node.querySelector('.tw-explorer')) {
+      if (live.node.querySelector('.tw-explorer, .tw-live')) {
         this.observer?.disconnect();
         live.removeClass('tw-waiting');
         still.dispose();

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import ast
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import tileworkbench
 from tileworkbench import runtime, tile
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.errors import TileError
-from tileworkbench.tile.alias import as_cuda_tile
 
-from .options import FlagError, Options
+from .options import Options
 from .recording import LaunchRefused, Recording
 from .report import Report
 from .source import CellSource, clean
+from .surroundings import surroundings
 
 
 def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None) -> Report:
@@ -36,7 +33,8 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
     """Run a body in `namespace`. The report has no cubins and no timings yet."""
     recording = Recording(source.file, options)
     started, value, error = time.time(), None, None
-    with _cell_context(options), recording.listening():
+    guard = runtime.guarded(options.timeout, enabled=options.guard)
+    with surroundings(options), guard, recording.listening():
         namespace.update(ct=tile, tw=tileworkbench)
         before = dict(namespace)
         try:
@@ -55,12 +53,8 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
     launched = [compilation for runs in recording.kernels.values() for compilation in runs.launches]
     made = [*bound.values(), value, error.compilation if isinstance(error, TileError) else None]
     compiled = list({each: None for each in made if isinstance(each, Compilation) and each not in launched})
-    used = {compilation.name for compilation in (*launched, *compiled)}
-    defined = {
-        name: each
-        for name, each in bound.items()
-        if isinstance(each, runtime.Kernel) and not used and error is None
-    }
+    idle = not launched and not compiled and error is None
+    defined = {name: each for name, each in bound.items() if isinstance(each, runtime.Kernel) and idle}
     return Report(
         source=source,
         options=options,
@@ -73,27 +67,6 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
         error=error,
         value=value,
     )
-
-
-@contextmanager
-def _cell_context(options: Options) -> Iterator[None]:
-    with ExitStack() as stack:
-        planning = None if options.planning else False
-        try:
-            stack.enter_context(
-                runtime.compile_options(
-                    arch=options.arch, bytecode_version=options.bytecode_version, planning=planning
-                )
-            )
-        except ValueError as error:
-            raise FlagError(str(error)) from None
-        if options.guard:
-            stack.enter_context(runtime.guarded(timeout=options.timeout))
-        stack.enter_context(as_cuda_tile())
-        # A pasted script that parses its arguments must not see the Jupyter kernel's.
-        stack.callback(setattr, sys, "argv", sys.argv)
-        sys.argv = ["%%tile"]
-        yield
 
 
 def _run(source: CellSource, namespace: dict[str, Any]) -> Any:

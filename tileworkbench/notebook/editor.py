@@ -31,11 +31,11 @@ def metadata(report: Report) -> dict[str, str]:
         "device": verdict.device,
         "code": report.source.body,
         "timings": [
-            {"name": record["name"], "seconds": seconds, "text": duration(seconds)}
+            {"name": row.label, "seconds": row.samples.median, "text": duration(row.samples.median)}
             for timing in report.timings.values()
             if isinstance(timing, measure.Timing)
-            for record in timing.records()
-            for seconds in [record["median_us"] / 1e6]
+            for row in timing.rows
+            if row.samples
         ],
         "sources": _sources(report),
     }
@@ -63,7 +63,8 @@ def _marks(report: Report) -> Iterator[tuple[Loc, str, str]]:
         for caller in callers:
             yield caller, "error", f"In this call: {error.message}"
     for finding in report.findings:
-        yield finding.loc, "error", f"{finding.kind}: {finding.message}\n{finding.fix}"
+        for loc in (finding.loc, *finding.related):
+            yield loc, "error", f"{finding.kind}: {finding.message}\nFix: {finding.fix}"
     latest = {compilation.name: compilation for compilation in report.compilations}.values()
     for compilation in latest:
         view = explorer.View(compilation)

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import re
 import threading
-import traceback
-from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_silenced
 from IPython.display import DisplayHandle, display
 
-import tileworkbench
 from tileworkbench import explorer, runtime
 from tileworkbench.compiler import Compilation
+from tileworkbench.ir.errors import TileError
 
 from . import editor, plots
 from .cell import execute
 from .options import HELP, FlagError, Options
 from .report import Report
 from .source import BYTE_ORDER_MARK, CellSource, clean
+from .tracebacks import without_our_frames
 
 PREVIEW_AFTER_SECONDS = 0.7
-_PACKAGE = str(Path(tileworkbench.__file__).parent)
 _MAGIC_LINE = re.compile(r"\ufeff?(?:[ \t]*(?:#.*)?\n)*[ \t]*%%tile\b")
 
 
@@ -68,11 +65,10 @@ class TileMagics(Magics):
             report, widget = self._execute(self._source(cell), options)
         except FlagError as error:
             raise UsageError(str(error)) from None
-        if report.compilations or report.checks or report.error is None:
+        if report.compilations or report.checks or isinstance(report.error, TileError | None):
             _show(report, widget)
         if (failure := report.failure()) is not None:
-            self._hide_our_frames(failure)
-            raise failure
+            raise without_our_frames(failure, self.shell)
         shown = [*(runs.shown for runs in report.checks), *report.compilations]
         return None if any(report.value is each for each in shown) else report.value
 
@@ -106,23 +102,6 @@ class TileMagics(Magics):
         """Whether a person sits at this cell. Programs that execute notebooks offer no input."""
         request = getattr(self.shell, "parent_header", {})
         return bool(request.get("content", {}).get("allow_stdin"))
-
-    def _hide_our_frames(self, error: Exception) -> None:
-        """Show the user's frames only, unless the error looks like a fault of ours."""
-        if hasattr(error, "_render_traceback_"):
-            return
-        frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        ours = [frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in frames]
-        deliberate = isinstance(error, TypeError | ValueError)
-        first = ours.index(False) if False in ours else len(ours)
-        kept = None
-        for (frame, line), is_ours in reversed(list(zip(frames, ours))[first:]):
-            if not (is_ours and deliberate):
-                kept = TracebackType(kept, frame, frame.f_lasti, line)
-        if isinstance(error, SyntaxError):
-            return
-        lines = self.shell.InteractiveTB.structured_traceback(type(error), error, kept, tb_offset=0)
-        vars(error)["_render_traceback_"] = lambda: lines
 
 
 class _Preview:

@@ -74,7 +74,7 @@ _FLAGS = [
     _add("--no-timing", dest="timing", action="store_false", help="check, but do not time"),
     _add("--no-planning", dest="planning", action="store_false", help="add no hints to the kernel's own"),
     _add("--no-guard", dest="guard", action="store_false", help="do not try new code in a worker first"),
-    _add("--timeout", type=_seconds, metavar="SECONDS", help="the guard's time limit for one launch"),
+    _add("--timeout", type=_seconds, metavar="SECONDS", help="the time limit for one launch"),
     _add("--arch", metavar="sm_XX", help="the target, where nothing is launched on a GPU"),
     _add("--bytecode-version", metavar="13.X", help="the Tile IR version to write"),
 ]

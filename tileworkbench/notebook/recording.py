@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import math
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from tileworkbench import debugger, measure, runtime
 from tileworkbench.compiler import Compilation
@@ -76,7 +73,7 @@ class Recording:
             self._debug(launch)
 
     def _debug(self, launch: runtime.Launch) -> None:
-        blocks = _spread(tuple(launch.grid), self._options.blocks) if self._options.blocks else None
+        blocks = self._options.blocks
         with runtime.observe(None):
             findings = debugger.debug(launch.kernel, launch.grid, launch.args, blocks=blocks).findings
         for finding in findings:
@@ -102,13 +99,6 @@ class Recording:
                 line = frame.f_lineno
             frame = frame.f_back
         return line
-
-
-def _spread(grid: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
-    """Evenly spaced blocks that include the last, where the ragged edges are."""
-    total = math.prod(grid)
-    flat = np.linspace(total - 1, 0, min(count, total)).round().astype(np.int64)[::-1]
-    return list(zip(*(axis.tolist() for axis in np.unravel_index(flat, grid))))
 
 
 def _frozen(reference: Any) -> Any:

@@ -13,6 +13,7 @@ from .banner import Verdict
 from .options import Options
 from .recording import CheckRuns, KernelRuns
 from .source import CellSource
+from .surroundings import surroundings
 from .verdict import judge
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Report:
     compiled: list[Compilation]
     """Compilations that the cell made and did not launch."""
     defined: dict[str, runtime.Kernel]
-    """Kernels that the cell bound to a name and neither launched nor compiled."""
+    """The kernels that the cell bound to a name, if it launched and compiled none."""
     error: Exception | None
     value: Any
     """The value of the last expression."""
@@ -103,7 +104,8 @@ class Report:
         latest = {tuple(runs.kernels): runs for runs in self.checks if runs.shown.launches}
         for runs in list(latest.values())[-TIMED_CHECKS:]:
             try:
-                self.timings[runs.line] = measure.time_launches(runs.shown.launches, runs.reference)
+                with surroundings(self.options):
+                    self.timings[runs.line] = measure.time_launches(runs.shown.launches, runs.reference)
             except Exception as error:  # the reference is the user's code, and the verdict stands without it
                 self.timings[runs.line] = error
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tileworkbench import runtime, toolchain
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
-from tileworkbench.measure.display import counted, first_line
+from tileworkbench.measure.display import counted, duration, first_line
 
 from .banner import Entry, Tone, Verdict
 from .recording import CheckRuns, KernelRuns
@@ -103,8 +103,7 @@ def _error(report: Report) -> Iterator[Entry]:
 
 def _findings(report: Report) -> Iterator[Entry]:
     for finding in report.findings:
-        code = f"{finding.message}\n{finding.loc.excerpt()}\n{finding.fix}"
-        yield Entry("Finding", f"{finding.kind} on line {finding.line}", code=code, tone="bad")
+        yield Entry("Finding", finding.title, code=finding.details(), tone="bad")
 
 
 def _check(runs: CheckRuns) -> Entry:
@@ -121,7 +120,9 @@ def _timings(report: Report) -> Iterator[Entry]:
         if isinstance(timing, Exception):
             details = [f"Not timed: {first_line(timing)}"]
         else:
-            details = "\n".join(timing.details()).splitlines()
+            rows = [(row, duration(row.samples.median)) for row in timing.rows if row.samples]
+            times = [f"{row.label} {time}" + f" ({row.remark})" * bool(row.speedup) for row, time in rows]
+            details = [" ".join([f"{', '.join(times)}."] * bool(times) + timing.notes)]
         yield Entry("Timing", f"line {line}" if len(report.timings) > 1 else "", details)
 
 
