@@ -1,0 +1,44 @@
+"""The `tileworkbench` command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+from . import doctor, run, tutorials
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tileworkbench", description="A workbench for tile GPU kernels.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    script = commands.add_parser("run", help="run a cuTile script, with cuda.tile meaning our language")
+    script.add_argument("--no-planning", action="store_true", help="leave hints that the script omits unset")
+    script.add_argument("script", type=Path, metavar="SCRIPT")
+    script.add_argument(
+        "args", nargs=argparse.REMAINDER, metavar="ARGS", help="passed to the script"
+    ).required = False
+
+    commands.add_parser(
+        "doctor", help="check the driver, the GPU, the toolchain and the JupyterLab extension"
+    )
+
+    course = commands.add_parser("tutorials", help="copy the tutorials out and open them in JupyterLab")
+    course.add_argument(
+        "folder", nargs="?", type=Path, default=Path("tile-tutorials"), help="default: %(default)s"
+    )
+    course.add_argument("--no-open", action="store_true", help="only copy them")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, unknown = parser.parse_known_args(argv)
+    if options.command == "tutorials":
+        return tutorials.main(options.folder, open_lab=not options.no_open, lab_options=unknown)
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if options.command == "run":
+        return run.main(options.script, options.args, planning=not options.no_planning)
+    return doctor.main()

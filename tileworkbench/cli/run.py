@@ -1,0 +1,49 @@
+"""`tileworkbench run`: a script written for cuTile, on our compiler."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..ir.errors import TileError
+from ..tile.alias import as_cuda_tile
+
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
+    if not script.is_file():
+        print(
+            f"tileworkbench run: there is no file {script}; give the path of a Python script.",
+            file=sys.stderr,
+        )
+        return 2
+    if not planning:
+        os.environ["TILEWORKBENCH_PLANNING"] = "0"
+    sys.argv = [str(script), *args]
+    sys.path.insert(0, str(script.resolve().parent))
+    with as_cuda_tile():
+        try:
+            runpy.run_path(str(script), run_name="__main__")
+        except Exception as error:
+            _report(error)
+            return 1
+    return 0
+
+
+def _report(error: Exception) -> None:
+    """Prints the traceback from the script's first frame; for a kernel's error, without the compiler's."""
+    report = traceback.TracebackException.from_exception(error)
+    stack = report.stack
+    while stack and (
+        stack[0].filename.startswith(_PACKAGE) or stack[0].filename == runpy.run_path.__code__.co_filename
+    ):
+        del stack[0]
+    if isinstance(error, TileError):
+        stack[:] = [frame for frame in stack if not frame.filename.startswith(_PACKAGE)]
+        heading = ["Traceback (most recent call last):\n", *stack.format()]
+        print(*heading, f"{type(error).__name__}: {error}", sep="", file=sys.stderr)
+    else:
+        print(*report.format(), sep="", end="", file=sys.stderr)

@@ -1,0 +1,265 @@
+"""Binds Python arguments to a kernel: the signature they imply, and the values to pass."""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..language import dtypes
+from ..language.annotations import Annotation, ArrayAnnotation
+from ..language.constraints import (
+    ConstantConstraint,
+    DataclassConstraint,
+    ListConstraint,
+    ParameterConstraint,
+    ScalarConstraint,
+    TupleConstraint,
+    field_names,
+)
+from .arrays import Array, read_array
+from .kernel import Kernel
+from .specialise import array_constraint
+
+_PLAIN_ARRAY = ArrayAnnotation()
+_SCALAR_CODES = {dtypes.bool_: "i", dtypes.int32: "i", dtypes.int64: "q", dtypes.float32: "f"}
+
+
+class Slot(NamedTuple):
+    """One flat parameter. `code` is for `struct`. One that is not `varying` is a size or a stride."""
+
+    code: str
+    value: bool | int | float
+    varying: bool = True
+
+
+class ArrayArgument(NamedTuple):
+    name: str
+    array: Array
+    index_code: str
+
+
+class ListArgument(NamedTuple):
+    name: str
+    arrays: tuple[Array, ...]
+
+    def table(self) -> np.ndarray[Any, Any]:
+        """Each array's address, sizes and strides as 64-bit words, which is what the kernel reads."""
+        return np.array([word for array in self.arrays for word in array.words], np.int64)
+
+
+Leaf = Slot | ArrayArgument | ListArgument
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`leaves` are the arguments that are not constants, with tuples and dataclasses flattened."""
+
+    parameters: tuple[ParameterConstraint, ...]
+    leaves: tuple[Leaf, ...]
+
+    def named_arrays(self) -> Iterator[tuple[str, Array]]:
+        for leaf in self.leaves:
+            if isinstance(leaf, ArrayArgument):
+                yield leaf.name, leaf.array
+            elif isinstance(leaf, ListArgument):
+                yield from ((f"{leaf.name}[{i}]", array) for i, array in enumerate(leaf.arrays))
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [array for _, array in self.named_arrays()]
+
+    @property
+    def lists(self) -> list[ListArgument]:
+        return [leaf for leaf in self.leaves if isinstance(leaf, ListArgument)]
+
+    def device(self) -> str | None:
+        """Where the arrays are; None if there are none."""
+        places: dict[str, str] = {}
+        for name, array in self.named_arrays():
+            places.setdefault(array.device, name)
+        if len(places) > 1:
+            (first, one), (second, other), *_ = places.items()
+            raise ValueError(
+                f"'{one}' is on {first} but '{other}' is on {second}: move the arrays to one device, "
+                "for example with .to(tw.device())."
+            )
+        return next(iter(places), None)
+
+    def slots(self, table_address: Callable[[ListArgument], int]) -> list[Slot]:
+        """The flat parameters, given where each list's table has been put."""
+        slots = []
+        for leaf in self.leaves:
+            if isinstance(leaf, Slot):
+                slots.append(leaf)
+            elif isinstance(leaf, ListArgument):
+                slots += [Slot("Q", table_address(leaf)), Slot("i", len(leaf.arrays))]
+            else:
+                address, *layout = leaf.array.words
+                slots += [Slot("Q", address), *(Slot(leaf.index_code, n, varying=False) for n in layout)]
+        return slots
+
+    def with_arrays(self, change: Callable[[Array], Array]) -> "Bound":
+        leaves = list(self.leaves)
+        for i, leaf in enumerate(leaves):
+            if isinstance(leaf, ArrayArgument):
+                leaves[i] = leaf._replace(array=change(leaf.array))
+            elif isinstance(leaf, ListArgument):
+                leaves[i] = leaf._replace(arrays=tuple(map(change, leaf.arrays)))
+        return Bound(self.parameters, tuple(leaves))
+
+
+def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bound:
+    """Raises TypeError, ValueError or OverflowError, naming the argument, for one that cannot be passed."""
+    if not isinstance(kernel, Kernel):
+        if callable(kernel) and hasattr(kernel, "__code__"):
+            raise TypeError(f"{kernel.__name__} is a plain function: put @ct.kernel above its definition.")
+        if type(kernel).__module__.startswith("cuda.tile"):
+            raise TypeError("This kernel was made by NVIDIA's cuda.tile: define it with tileworkbench.tile.")
+        raise TypeError(f"Expected a function decorated with @ct.kernel, not a {type(kernel).__name__}.")
+    _check_count(kernel, args)
+    binder = _Binder(kernel.name, unit_sizes)
+    parameters = tuple(map(binder.bind, kernel.parameter_names, args, kernel.annotations))
+    return Bound(parameters, tuple(binder.leaves))
+
+
+def _check_count(kernel: Kernel, args: Sequence[Any]) -> None:
+    names = kernel.parameter_names
+    call = f"({', '.join(names)}{',' * (len(names) == 1)})"
+    if not isinstance(args, tuple | list):
+        raise TypeError(
+            f"Pass the arguments of {kernel.name} as a tuple, {call}, not a {type(args).__name__}."
+        )
+    if len(args) < len(names):
+        missing = ", ".join(map(repr, names[len(args) :]))
+        raise TypeError(f"{kernel.name} takes {call} but got {len(args)} of them: add a value for {missing}.")
+    if len(args) > len(names):
+        extra = len(args) - len(names)
+        raise TypeError(f"{kernel.name} takes {call} but got {len(args)} arguments: remove {extra} of them.")
+
+
+def members_of(value: Any) -> dict[str, Any] | None:
+    """The items of a tuple or the fields of a dataclass, by what follows its name; None for a leaf."""
+    if type(value) is tuple:
+        return {f"[{i}]": item for i, item in enumerate(value)}
+    if dataclasses.is_dataclass(type(value)) and not _is_opaque(value):
+        return {f".{name}": getattr(value, name) for name in field_names(type(value))}
+    return None
+
+
+def _is_opaque(value: Any) -> bool:
+    """A dataclass that is passed whole."""
+    protocols = ("__dlpack__", "__cuda_array_interface__")
+    return isinstance(value, dtypes.DType | enum.Enum) or any(hasattr(value, name) for name in protocols)
+
+
+def _python_number(value: Any) -> bool | int | float | None:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    return float(value) if isinstance(value, float | np.floating) else None
+
+
+class _Binder:
+    def __init__(self, kernel_name: str, unit_sizes: bool) -> None:
+        self.leaves: list[Leaf] = []
+        self._kernel_name = kernel_name
+        self._unit_sizes = unit_sizes
+
+    def bind(self, name: str, value: Any, annotation: Annotation) -> ParameterConstraint:
+        members = members_of(value)
+        try:
+            if members is None:
+                return self._leaf(name, value, annotation)
+            if annotation.items is not None and len(annotation.items) != len(members):
+                raise TypeError(f"has {len(members)} items, but is annotated with {len(annotation.items)}")
+            if type(value) is not tuple and not value.__dataclass_params__.frozen:
+                raise TypeError("is a dataclass that can change: declare it with frozen=True")
+        except (TypeError, ValueError, OverflowError) as error:
+            if type(error) not in (TypeError, ValueError, OverflowError):
+                raise
+            raise type(error)(f"The argument '{name}' of {self._kernel_name} {error}.") from None
+        constraints = [
+            self.bind(name + suffix, member, annotation.item(i, len(members)))
+            for i, (suffix, member) in enumerate(members.items())
+        ]
+        return (
+            TupleConstraint(constraints)
+            if type(value) is tuple
+            else DataclassConstraint(type(value), constraints)
+        )
+
+    def _leaf(self, name: str, value: Any, annotation: Annotation) -> ParameterConstraint:
+        kind = type(value).__name__
+        if isinstance(value, tuple):
+            raise TypeError(f"is a {kind}, a subclass of tuple: pass tuple({name})")
+        if annotation.is_tuple:
+            raise TypeError(f"is annotated as a tuple, but is a {kind}")
+        number, constant = _python_number(value), _constant(value)
+        if annotation.constant:
+            if constant is None:
+                raise TypeError(
+                    f"is annotated ct.Constant, so pass a number, string, enum or dtype, not a {kind}"
+                )
+            return constant
+        if number is not None:
+            return self._scalar(number, annotation)
+        if isinstance(value, list):
+            return self._list(name, value, annotation.list.element if annotation.list else _PLAIN_ARRAY)
+        if (array := read_array(value)) is not None:
+            hint = annotation.array or _PLAIN_ARRAY
+            self.leaves.append(ArrayArgument(name, array, _SCALAR_CODES[hint.index_dtype]))
+            return array_constraint([array], hint, unit_sizes=self._unit_sizes)
+        if constant is not None:
+            raise TypeError(f"is {value!r}, which cannot be passed at run time: annotate it ct.Constant")
+        raise TypeError(f"is a {kind}: pass an array, a number, a list of arrays or a tuple")
+
+    def _scalar(self, number: bool | int | float, annotation: Annotation) -> ScalarConstraint:
+        if isinstance(number, bool):
+            dtype = dtypes.bool_
+        elif isinstance(number, float):
+            with np.errstate(over="ignore"):
+                dtype, number = dtypes.float32, float(np.float32(number))
+        else:
+            dtype = annotation.scalar.dtype if annotation.scalar else dtypes.int32
+            if number not in dtype.range:
+                advice = ": annotate the parameter ct.ScalarInt64" if number in dtypes.int64.range else ""
+                raise OverflowError(f"is {number}, which does not fit {dtype}{advice}")
+        self.leaves.append(Slot(_SCALAR_CODES[dtype], number))
+        return ScalarConstraint(dtype)
+
+    def _list(self, name: str, items: list[Any], hint: ArrayAnnotation) -> ListConstraint:
+        if not items:
+            raise TypeError("is an empty list, which has no dtype: pass at least one array")
+        arrays = []
+        for item in items:
+            if (array := read_array(item)) is None:
+                raise TypeError(f"is a list that holds a {type(item).__name__}: pass a tuple, or only arrays")
+            arrays.append(array)
+        self.leaves.append(ListArgument(name, tuple(arrays)))
+        element = array_constraint(arrays, hint, unit_sizes=self._unit_sizes)
+        return ListConstraint(element, alias_groups=(), elements_may_alias=True)
+
+
+def _constant(value: Any) -> ConstantConstraint | None:
+    if (number := _python_number(value)) is not None:
+        return ConstantConstraint(number)
+    if value is None or isinstance(value, str | enum.Enum):
+        return ConstantConstraint(value)
+    dtype = dtypes.from_foreign(value)
+    return ConstantConstraint(dtype) if dtype else None
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Arguments of the same structure, with `change` applied to whatever is not a container."""
+    if type(value) in (tuple, list):
+        return type(value)(map_leaves(item, change) for item in value)
+    if members_of(value) is None:
+        return change(value)
+    copy = object.__new__(type(value))
+    for name in field_names(type(value)):
+        object.__setattr__(copy, name, map_leaves(getattr(value, name), change))
+    return copy

@@ -1,0 +1,135 @@
+"""One description of an array, whether it comes from torch, NumPy, DLPack or the CUDA array interface."""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..language import dtypes
+from ..language.dtypes import DType
+from . import dlpack, driver
+from .devices import gpus
+
+TENSOR_TYPES: set[type] = set()
+"""torch.Tensor and its subclasses, as they are met."""
+
+
+class Array(NamedTuple):
+    """Strides count elements. `device` is written as torch writes it; `lease` keeps `address` valid."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: DType
+    device: str
+    owner: Any = None
+    lease: Any = None
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.bitwidth // 8
+
+    @property
+    def span(self) -> range:
+        """The addresses from its first byte to its last."""
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
+        return range(self.address, self.address + (0 if 0 in self.shape else (last + 1) * self.itemsize))
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        """What the kernel receives."""
+        return (self.address, *self.shape, *self.strides)
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def read_array(value: Any) -> Array | None:
+    """None if `value` is not an array. An error's message continues the sentence "the argument ..."."""
+    if type(value) in TENSOR_TYPES or is_tensor(value):
+        return _from_torch(value)
+    if isinstance(value, np.ndarray):
+        return _from_bytes(value, value.ctypes.data, value.shape, value.strides, value.dtype, "cpu")
+    if isinstance(value, type | np.generic):
+        return None
+    if type(value).__module__ == "cupy" and hasattr(value, "strides"):
+        device = f"cuda:{value.device.id}"
+        return _from_bytes(value, value.data.ptr, value.shape, value.strides, value.dtype, device)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    interface = getattr(value, "__cuda_array_interface__", None)
+    return None if interface is None else _from_interface(value, interface)
+
+
+@functools.cache
+def _dtype(foreign: Any) -> DType:
+    dtype = dtypes.BY_NAME.get(foreign) if isinstance(foreign, str) else dtypes.from_foreign(foreign)
+    if dtype is None or not getattr(foreign, "isnative", True):
+        raise TypeError(f"has the dtype {foreign}, which kernels cannot read: convert it first")
+    if dtype.bitwidth < 8:
+        raise TypeError(f"has the dtype {dtype}: pack it two to a byte, and use ct.unpack_from_bytes")
+    return dtype
+
+
+def _from_torch(tensor: Any) -> Array:
+    TENSOR_TYPES.add(type(tensor))
+    if str(tensor.layout) != "torch.strided" or tensor.is_nested:
+        raise TypeError("is a sparse or nested tensor: pass a dense one")
+    shape, device = tuple(tensor.shape), str(tensor.device)
+    return Array(tensor.data_ptr(), shape, tensor.stride(), _dtype(tensor.dtype), device, tensor)
+
+
+def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _from_bytes(
+    owner: Any, address: int, shape: Sequence[int], strides: Sequence[int] | None, foreign: Any, device: str
+) -> Array:
+    """An array whose strides are given in bytes."""
+    dtype = _dtype(foreign)
+    itemsize = dtype.bitwidth // 8
+    if any(offset % itemsize for offset in (address, *(strides or ()))):
+        raise ValueError(f"is not aligned to its {itemsize}-byte elements: pass a copy")
+    steps = _row_major(shape) if strides is None else tuple(stride // itemsize for stride in strides)
+    return Array(address, tuple(shape), steps, dtype, device, owner)
+
+
+def _from_interface(owner: Any, interface: dict[str, Any]) -> Array:
+    try:
+        address, shape, typestr = interface["data"][0], interface["shape"], interface["typestr"]
+    except KeyError as missing:
+        raise TypeError(f"has a __cuda_array_interface__ with no {missing}") from None
+    index = 0
+    if address and len(gpus()) > 1:
+        ordinal = driver.api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        index = int(driver.call("cuPointerGetAttribute", ordinal, address))
+    foreign = "bfloat16" if typestr[1:] == "V2" else np.dtype(typestr)
+    return _from_bytes(owner, address, shape, interface.get("strides"), foreign, f"cuda:{index}")
+
+
+def _from_dlpack(owner: Any) -> Array:
+    tensor, capsule = dlpack.export(owner)
+    if tensor.device_type not in (*dlpack.CPU_DEVICES, *dlpack.CUDA_DEVICES):
+        raise ValueError("is neither on a CUDA device nor on the CPU: move it to one")
+    device = "cpu" if tensor.device_type in dlpack.CPU_DEVICES else f"cuda:{tensor.device_id}"
+    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else _row_major(shape)
+    address = (tensor.data or 0) + tensor.byte_offset
+    return Array(address, shape, strides, _dtype(tensor.dtype_name), device, owner, capsule)
+
+
+def merged_spans(arrays: Sequence[Array]) -> list[range]:
+    """The memory that `arrays` cover, in order, with overlapping arrays in one span."""
+    spans: list[range] = []
+    for span in sorted((array.span for array in arrays if array.span), key=lambda span: span.start):
+        if spans and span.start < spans[-1].stop:
+            spans[-1] = range(spans[-1].start, max(spans[-1].stop, span.stop))
+        else:
+            spans.append(span)
+    return spans

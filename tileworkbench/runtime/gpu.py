@@ -1,0 +1,116 @@
+"""Loads cubins and puts launches on a stream. The right context must be current."""
+
+import contextlib
+import ctypes
+import os
+import struct
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from .arguments import Bound, ListArgument, Slot
+from .driver import CudaError, api, call
+
+MOST_BLOCKS = (2**24 - 1, 65535, 65535)
+"""Along each axis. Past 2**24 the back end's block indices are no longer exact."""
+_SLOT_BYTES = 8
+
+# Nothing is ever unloaded: a CUDA graph may outlive the kernel object that it recorded.
+_libraries: dict[bytes, Any] = {}
+_functions: dict[tuple[int, bytes], Any] = {}
+_output_lock = threading.Lock()
+
+
+def load(cubin: bytes, symbol: str, context: int) -> Any:
+    """The driver's function for the one kernel in `cubin`."""
+    if (context, cubin) not in _functions:
+        if cubin not in _libraries:
+            _libraries[cubin] = call("cuLibraryLoadData", cubin, [], [], 0, [], [], 0)
+        kernel = call("cuLibraryGetKernel", _libraries[cubin], symbol.encode())
+        _functions[context, cubin] = call("cuKernelGetFunction", kernel)
+    return _functions[context, cubin]
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(call("cuStreamIsCapturing", stream))
+
+
+class Call:
+    """A launch laid out as the driver wants it, which one thread can repeat with other varying values.
+
+    To repeat it: `pack(buffer, 0, *varying)`, then `submit(config, function, table, 0)`.
+    """
+
+    __slots__ = ("_pointers", "buffer", "config", "function", "grid", "pack", "stream", "submit", "table")
+
+    def __init__(self, function: Any, slots: Sequence[Slot], dependent: bool) -> None:
+        cuda = api()
+        order = sorted(range(len(slots)), key=lambda i: not slots[i].varying)
+        codes = [slots[i].code.ljust(1 + _SLOT_BYTES - struct.calcsize(slots[i].code), "x") for i in order]
+        self.buffer = (ctypes.c_uint64 * len(slots))()
+        struct.pack_into("=" + "".join(codes), self.buffer, 0, *(slots[i].value for i in order))
+        self.pack = struct.Struct("=" + "".join(codes[: sum(slot.varying for slot in slots)])).pack_into
+        self._pointers = (ctypes.c_void_p * len(slots))()
+        for position, i in enumerate(order):
+            self._pointers[i] = ctypes.addressof(self.buffer) + position * _SLOT_BYTES
+        self.table = ctypes.addressof(self._pointers)
+        self.function = function
+        self.submit = cuda.cuLaunchKernelEx
+        self.config = cuda.CUlaunchConfig()
+        # The driver replaces a block of one thread with the size recorded in the cubin.
+        self.config.blockDimX = self.config.blockDimY = self.config.blockDimZ = 1
+        if dependent:
+            attribute = cuda.CUlaunchAttribute()
+            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            self.config.attrs, self.config.numAttrs = [attribute], 1
+
+    def aim(self, grid: tuple[int, ...], stream: int) -> None:
+        self.config.gridDimX, self.config.gridDimY, self.config.gridDimZ = (*grid, 1, 1, 1)[:3]
+        self.config.hStream = stream
+        self.grid, self.stream = grid, stream
+
+
+def enqueue(function: Any, grid: tuple[int, ...], stream: int, bound: Bound, dependent: bool = False) -> Call:
+    if bound.lists and is_capturing(stream):
+        raise RuntimeError("A CUDA graph cannot capture a list argument: pass the arrays as a tuple.")
+    with contextlib.ExitStack() as tables:
+
+        def upload(argument: ListArgument) -> int:
+            table = argument.table()
+            address = call("cuMemAllocAsync", table.nbytes, stream)
+            tables.callback(api().cuMemFreeAsync, address, stream)
+            # The driver takes its own copy of pageable memory before it returns.
+            call("cuMemcpyHtoDAsync", address, table.ctypes.data, table.nbytes, stream)
+            return int(address)
+
+        launch = Call(function, bound.slots(upload), dependent)
+        launch.aim(grid, stream)
+        if status := launch.submit(launch.config, function, launch.table, 0)[0]:
+            raise CudaError("cuLaunchKernelEx", status.name)
+    return launch
+
+
+@contextlib.contextmanager
+def printed_to(stream: int, output: Callable[[str], object]) -> Iterator[None]:
+    """Waits for the launches inside the block, and hands what they printed to `output`.
+
+    The driver writes it to the C library's stdout, which a notebook's cell does not own.
+    """
+    flush_c_streams = ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush
+    with _output_lock, tempfile.TemporaryFile() as printed:
+        sys.stdout.flush()
+        flush_c_streams(None)
+        saved = os.dup(1)
+        os.dup2(printed.fileno(), 1)
+        try:
+            yield
+            call("cuStreamSynchronize", stream)
+        finally:
+            flush_c_streams(None)
+            os.dup2(saved, 1)
+            os.close(saved)
+            printed.seek(0)
+            output(printed.read().decode(errors="replace"))

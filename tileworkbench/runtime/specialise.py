@@ -1,0 +1,91 @@
+"""What a launch assumes about an array: the same facts that cuTile specialises on."""
+
+import functools
+from collections.abc import Sequence
+
+from ..language.annotations import ArrayAnnotation
+from ..language.constraints import ArrayConstraint
+from ..language.dtypes import DType
+from ..language.signature import static_axes
+from .arrays import Array
+
+ALIGNMENT = 16
+"""Bytes for addresses and strides, elements for sizes."""
+MOST_SPECIALISED_AXES = 5
+_Layout = tuple[tuple[int, ...], tuple[int, ...]]
+
+
+def array_constraint(
+    arrays: Sequence[Array], annotation: ArrayAnnotation, *, unit_sizes: bool
+) -> ArrayConstraint:
+    """What holds for all of `arrays`. With `unit_sizes`, a size of 1 becomes a constant."""
+    first = arrays[0]
+    if any((array.dtype, len(array.shape)) != (first.dtype, len(first.shape)) for array in arrays):
+        raise TypeError("holds arrays that differ in dtype or rank: pass those as a tuple")
+    aligned = all(array.address % ALIGNMENT == 0 for array in arrays)
+    layouts = frozenset((array.shape, array.strides) for array in arrays)
+    return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes)
+
+
+@functools.lru_cache(maxsize=4096)
+def _constraint(
+    dtype: DType,
+    ndim: int,
+    layouts: frozenset[_Layout],
+    aligned: bool,
+    hint: ArrayAnnotation,
+    unit_sizes: bool,
+) -> ArrayConstraint:
+    sizes = [{shape[axis] for shape, _ in layouts} for axis in range(ndim)]
+    strides = [{steps[axis] for _, steps in layouts} for axis in range(ndim)]
+    every = set().union(*sizes, *strides)
+    if min(every, default=0) < 0:
+        raise ValueError("has a negative stride, which kernels cannot follow: pass a contiguous copy")
+    if max(every, default=0) not in hint.index_dtype.range:
+        raise OverflowError(
+            f"has a size or stride of {max(every)}, beyond int32: annotate the parameter ct.IndexedWithInt64"
+        )
+    specialised = ndim <= MOST_SPECIALISED_AXES
+
+    def divisors(axes: list[set[int]], divisor: int) -> list[int]:
+        return [divisor if specialised and not any(n % divisor for n in axis) else 1 for axis in axes]
+
+    return ArrayConstraint(
+        dtype,
+        ndim,
+        index_dtype=hint.index_dtype,
+        stride_lower_bound_incl=0,
+        alias_groups=(),
+        may_alias_internally=any(_overlaps_itself(*layout) for layout in layouts),
+        stride_constant=_constants("stride", strides, hint.static_stride_dims, specialised),
+        shape_constant=_constants("size", sizes, hint.static_shape_dims, specialised and unit_sizes),
+        stride_divisible_by=divisors(strides, ALIGNMENT * 8 // dtype.bitwidth),
+        shape_divisible_by=divisors(sizes, ALIGNMENT),
+        base_addr_divisible_by=ALIGNMENT if aligned else 1,
+    )
+
+
+def _constants(what: str, axes: list[set[int]], static: tuple[int, ...], find_ones: bool) -> list[int | None]:
+    """The annotated axes if there are any; otherwise those that are 1."""
+    if not static:
+        return [1 if find_ones and axis == {1} else None for axis in axes]
+    try:
+        chosen = static_axes(static, len(axes))
+    except TypeError as error:
+        raise ValueError(f"does not fit: {error}") from None
+    for axis in chosen:
+        if len(axes[axis]) > 1:
+            raise ValueError(
+                f"is annotated with a static {what} on axis {axis}, but has {sorted(axes[axis])}"
+            )
+    return [min(values) if axis in chosen else None for axis, values in enumerate(axes)]
+
+
+def _overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether two indices might reach one element: unless each stride clears the axis below it."""
+    reach = 1
+    for stride, size in sorted(zip(strides, shape)):
+        if stride < max(reach, 1):
+            return True
+        reach = stride * size
+    return False

@@ -1,0 +1,132 @@
+"""The process in which `guard` tries launches.
+
+Each array lies at the end of its own mapping, between wide unmapped fences, so a stray access faults here
+even where it would have reached another tensor. A pattern reveals writes to the mapping's spare bytes.
+"""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from . import gpu
+from .arguments import Bound, Leaf
+from .devices import gpu_at
+from .driver import FAULTS, CudaError, api, call
+
+_FENCE_BYTES = 16 << 30
+_KEPT_ALIGNMENT = 128
+_MOST_MAPPINGS = 32
+_PATTERN = 0xA5
+
+
+class Bench:
+    """Its public methods are the requests that the worker answers."""
+
+    def __init__(self, window: mmap.mmap) -> None:
+        self._window = window
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(window))
+        self._memory = contextlib.ExitStack()
+        self._spare: list[range] = []
+        self._device: int | None = None
+
+    def select(self, device: int) -> None:
+        if device != self._device:
+            call(
+                "cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", gpu_at(device).index))
+            )
+            api().cuMemHostRegister(self._address, len(self._window), 1)  # if refused, copies are only slower
+            self._device = device
+
+    def allocate(self, device: int, spans: Sequence[range]) -> list[int]:
+        """Room for a copy of each span, aligned as the original is."""
+        self.select(device)
+        groups = [[span] for span in spans] if len(spans) <= _MOST_MAPPINGS else [list(spans)]
+        return [start for group in groups for start in self._place(group)]
+
+    def _place(self, spans: Sequence[range]) -> list[int]:
+        offsets, size = [], 0
+        for span in spans:
+            offsets.append(size + (span.start - size) % _KEPT_ALIGNMENT)
+            size = offsets[-1] + len(span)
+        size += -size % _KEPT_ALIGNMENT
+        mapping = self._map(size)
+        starts = [mapping.stop - size + offset for offset in offsets]
+        ends = [mapping.start, *(start + len(span) for start, span in zip(starts, spans))]
+        for gap in filter(None, map(range, ends, [*starts, mapping.stop])):
+            call("cuMemsetD8", gap.start, _PATTERN, len(gap))
+            self._spare.append(gap)
+        return starts
+
+    def _map(self, size: int) -> range:
+        cuda = api()
+        properties, access = cuda.CUmemAllocationProp(), cuda.CUmemAccessDesc()
+        properties.type = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        access.flags = cuda.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        for location in (properties.location, access.location):
+            location.type, location.id = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, self._device
+        finest = cuda.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        size += -size % call("cuMemGetAllocationGranularity", properties, finest)
+        reserved = int(call("cuMemAddressReserve", size + 2 * _FENCE_BYTES, 0, 0, 0))
+        self._memory.callback(call, "cuMemAddressFree", reserved, size + 2 * _FENCE_BYTES)
+        memory = call("cuMemCreate", size, properties, 0)
+        self._memory.callback(call, "cuMemRelease", memory)
+        start = reserved + _FENCE_BYTES
+        call("cuMemMap", start, size, 0, memory, 0)
+        self._memory.callback(call, "cuMemUnmap", start, size)
+        call("cuMemSetAccess", start, size, [access], 1)
+        return range(start, start + size)
+
+    def upload(self, destination: int, size: int) -> None:
+        call("cuMemcpyHtoD", destination, self._address, size)
+
+    def load(self, cubin: bytes, symbol: str) -> None:
+        self._function = gpu.load(cubin, symbol, int(call("cuCtxGetCurrent")))
+
+    def run(self, grid: tuple[int, ...], leaves: tuple[Leaf, ...]) -> tuple[str | None, str]:
+        """What went wrong, or None; and what the kernel printed."""
+        output: list[str] = []
+        try:
+            with gpu.printed_to(0, output.append):
+                gpu.enqueue(self._function, grid, 0, Bound((), leaves))
+        except CudaError as error:
+            if error.call != "cuStreamSynchronize" and error.name not in FAULTS:
+                raise
+            return (error.name if error.name in FAULTS else f"stopped with {error.name}"), "".join(output)
+        strayed = not all(map(self._holds_pattern, self._spare))
+        self._spare.clear()
+        self._memory.close()
+        return ("wrote outside its arrays" if strayed else None), ""
+
+    def _holds_pattern(self, gap: range) -> bool:
+        call("cuMemcpyDtoH", self._address, gap.start, len(gap))
+        return self._window[: len(gap)] == bytes([_PATTERN]) * len(gap)
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def serve(channel: Connection, window: mmap.mmap) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    bench = Bench(window)
+    with contextlib.suppress(RuntimeError):  # the first request meets the same failure, and reports it
+        bench.select(0)
+    while True:
+        name, *arguments = channel.recv()
+        answer: tuple[bool, Any]
+        try:
+            answer = True, getattr(bench, name)(*arguments)
+        except Exception as error:
+            answer = False, str(error).rstrip(".")
+        channel.send(answer)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0))

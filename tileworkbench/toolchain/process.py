@@ -1,0 +1,89 @@
+"""Runs a tool so that neither it nor its children outlive a time limit, an interrupt or this process."""
+
+import atexit
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
+_running: dict[subprocess.Popen[str], bool] = {}
+"""The tools now running, and whether each has been cancelled."""
+
+
+@dataclass
+class ToolFailure(Exception):
+    """A tool that did not succeed. `status` is negative for a signal, and None if time ran out."""
+
+    command: Sequence[str]
+    status: int | None
+    output: str
+    timeout: float | None = None
+
+    def __str__(self) -> str:
+        name = Path(self.command[0]).name
+        if self.status is None:
+            return f"{name} was stopped after {self.timeout:g} s"
+        if self.status < 0:
+            return f"{name} crashed ({signal.strsignal(-self.status)})"
+        return f"{name} failed with status {self.status}"
+
+
+class Cancelled(KeyboardInterrupt):
+    """Raised in a thread whose tool was stopped by `cancel`."""
+
+
+def run(command: Sequence[str], *, timeout: float | None = None, cwd: str | None = None) -> str:
+    """The standard output of `command`."""
+    # tileiras would take ptxas and libnvvm from the toolkit these name, however old, instead of its own.
+    env = {name: value for name, value in os.environ.items() if name not in _TOOLKIT_VARIABLES}
+    env["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env=env,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise ToolFailure(command, 126, str(error)) from None
+    with process:
+        try:
+            _running[process] = False
+            output, errors = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise ToolFailure(command, None, "", timeout) from None
+        finally:
+            _kill(process)
+            process.wait()
+            cancelled = _running.pop(process, False)
+    if cancelled:
+        raise Cancelled
+    if process.returncode:
+        raise ToolFailure(command, process.returncode, errors.strip())
+    return output
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    if process.returncode == 0:
+        return
+    with contextlib.suppress(ProcessLookupError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+
+
+@atexit.register
+def cancel() -> None:
+    """Stops the tools of every thread. An interrupt reaches only the main one."""
+    for process in list(_running):
+        _running[process] = True
+        _kill(process)
