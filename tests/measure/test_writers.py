@@ -110,7 +110,7 @@ def test_leaving_elements_alone_on_purpose_passes(kernels, randn, device):
 def test_memory_that_a_freed_output_used_is_not_blamed_on_its_launch(kernels, randn):
     x = randn(4096)
     ct.launch(None, (1,), kernels.add, (x, x, torch.empty_like(x), 16))
-    check = tw.check(x + x, 2 * x)
+    check = tw.check(x + 2 * x, 3 * x)
     assert check.passed and check.outputs[0].unwritten is None
 
 

@@ -13,7 +13,7 @@ from tileworkbench.measure import speed_plots
 from tileworkbench.measure.checking import Check, Expected, float64_outputs, given_tolerance, judge_all
 from tileworkbench.measure.display import Shown, duration, first_line, table
 from tileworkbench.measure.history import Run, recorded
-from tileworkbench.measure.protect import Snapshot, changes_of, silenced
+from tileworkbench.measure.protect import Snapshot, changes_of, same_random_state, silenced
 from tileworkbench.measure.tensors import arrays_in, as_tensor, outputs_of
 from tileworkbench.measure.timings import TORCH, Row, Timing, device_of, fill_in_times
 from tileworkbench.measure.trial import bound, expected_of, outputs_for, require_kernel
@@ -94,7 +94,7 @@ class _Tried:
 def _try(call: Callable[[], Any]) -> _Tried:
     with recorded(), silenced():
         snapshot = changes_of(call)
-    with recorded() as recording, silenced():
+    with recorded() as recording, silenced(), same_random_state():
         return _Tried(call(), recording.runs, snapshot)
 
 

@@ -10,7 +10,7 @@ from tileworkbench.measure import history
 from tileworkbench.measure.compare import agrees_roughly
 from tileworkbench.measure.display import Shown, counted
 from tileworkbench.measure.error_map import draw_error_maps
-from tileworkbench.measure.float64 import in_float64
+from tileworkbench.measure.float64 import Exact, in_float64
 from tileworkbench.measure.history import Run
 from tileworkbench.measure.protect import silenced
 from tileworkbench.measure.tensors import outputs_of, overlap, span
@@ -20,7 +20,7 @@ from tileworkbench.measure.verdict import Verdict, judge, mismatched_shapes
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_FLOAT64_FLOPS = {"cpu": 5e10, "cuda": 1e12}
+MOST_FLOAT64_FLOPS = {"cpu": 5e10, "cuda": 2e11}
 """Past this much work in the kernel, its reference is not repeated in float64."""
 MOST_MAPS = 3
 
@@ -67,7 +67,7 @@ class Expected:
     """A reference's outputs, with their float64 values where those are known, and the user's tolerance."""
 
     outputs: Mapping[str, torch.Tensor]
-    exact: Mapping[str, torch.Tensor]
+    exact: Exact
     given: Tolerance | None = None
     partial: bool = False
 
@@ -80,12 +80,12 @@ def given_tolerance(rtol: float | None, atol: float | None) -> Tolerance | None:
     return Tolerance(rtol or 0, 0, atol or 0, "as given", given=True)
 
 
-def float64_outputs(reference: Any, runs: Sequence[Run]) -> dict[str, torch.Tensor]:
+def float64_outputs(reference: Any, runs: Sequence[Run]) -> Exact:
     """The reference's outputs in float64, if it is a callable and that is affordable."""
     if not callable(reference):
-        return {}
+        return Exact()
     if any(sum(run.outline.matrix_flops.values()) > MOST_FLOAT64_FLOPS[run.device] for run in runs):
-        return {}
+        return Exact()
     with history.unobserved(), silenced():
         return in_float64(reference)
 
@@ -94,7 +94,7 @@ def _name(label: str, stored: torch.Tensor, runs: Sequence[Run]) -> str:
     """The user's key for an output, else the name that the kernel gives it."""
     if label and not label[0].isdigit():
         return label
-    named = [run for run in reversed(runs) if run.args is not None]
+    named = [run for run in reversed(runs) if not run.freed]
     names = (name for run in named for name in run.written if overlap(span(run.arrays[name]), span(stored)))
     return next(names, f"output {label}" if label else "output")
 
@@ -103,17 +103,18 @@ def judge_all(
     actual: Mapping[str, torch.Tensor],
     expected: Expected,
     runs: Sequence[Run],
-    stored: Mapping[str, torch.Tensor] | None = None,
+    stored: Mapping[str, torch.Tensor],
 ) -> list[Verdict]:
-    """A verdict on each output. With `stored`, their places in memory, errors are traced to stores."""
+    """A verdict on each output. `stored` are their places in the memory that `runs` wrote."""
     theirs = list(expected.outputs)
     if len(actual) != len(theirs):
         line = f"We have {counted(len(actual), 'output')}, but the reference has {len(theirs)}."
         return [Verdict("outputs", (), "the outputs differ in number", [line])]
-    verdicts = []
+    sources = {label: history.producers(place, runs) for label, place in stored.items()}
+    traced, verdicts = any(sources.values()), []
     for label, key in zip(actual, actual if set(actual) == set(theirs) else theirs):
-        ours, place = actual[label], (stored or actual)[label]
-        own = history.producers(place, runs) or runs
+        ours, place = actual[label], stored[label]
+        own = sources[label] if traced else runs
         name, reference = _name(label, place, own), expected.outputs[key].to(ours.device)
         if ours.is_complex() or reference.is_complex():
             raise TypeError(f"{name} or its reference is complex; compare torch.view_as_real of each.")
@@ -129,11 +130,13 @@ def judge_all(
             or not agrees_roughly(reference, exact)
         ):
             exact = None
-        precise = exact is not None or reference.dtype == torch.float64
+        precise = exact is not None and not expected.exact.rounds
         narrowest = (
             place if place.is_floating_point() and place.element_size() < ours.element_size() else ours
         )
-        tolerance = expected.given or tolerance_for(narrowest, reference, own, has_float64=precise)
+        tolerance = expected.given or tolerance_for(
+            narrowest, reference, own, traced=traced, has_float64=precise
+        )
         verdicts.append(
             judge(
                 name,
@@ -141,7 +144,7 @@ def judge_all(
                 reference,
                 tolerance,
                 exact,
-                stored=stored and place,
+                stored=place,
                 runs=own,
                 partial=expected.partial,
             )
@@ -181,17 +184,15 @@ def check(
     stored = {label: history.original_of(tensor, known) for label, tensor in outputs.items()}
     sources = {run for tensor in stored.values() for run in history.producers(tensor, known)}
     runs = [run for run in known if run in sources] or fresh
-    exact = {}
+    exact = Exact()
     if callable(reference):
         outputs = {label: tensor.clone() for label, tensor in outputs.items()}  # it may work in place on them
-        exact = float64_outputs(reference, runs) if float64 else {}
+        exact = float64_outputs(reference, runs) if float64 else exact
         with history.unobserved():
             theirs = outputs_of(reference(), "What the reference returns")
     else:
         theirs = outputs_of(reference, "The reference")
     verdicts = judge_all(outputs, Expected(theirs, exact, given, partial), runs, stored)
-    result = Check(
-        verdicts, reference if callable(reference) else None, [r for r in runs if r.args is not None]
-    )
+    result = Check(verdicts, reference if callable(reference) else None, [r for r in runs if not r.freed])
     history.announce(result)
     return result

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -58,7 +58,10 @@ def error_map(
     note: str,
 ) -> ErrorMap:
     """The last axis runs across and the others down. A vector is folded into rows of whole tiles."""
-    kinds = sum((excess > limit).to(torch.int8) for limit in _LIMITS).masked_fill(not_finite, _NOT_FINITE)
+    kinds = torch.zeros_like(excess, dtype=torch.int8)
+    for limit in _LIMITS:
+        kinds += excess > limit
+    kinds.masked_fill_(not_finite, _NOT_FINITE)
     if unwritten is not None:
         kinds = kinds.masked_fill(unwritten, _UNWRITTEN)
     shape, count = tuple(excess.shape), excess.numel()
@@ -70,9 +73,11 @@ def error_map(
     else:
         width, height = shape[-1], shape[-2]
         down = count // width
-        sparse = tile and down <= MOST_LINES * min(tile[-2], height)
+        step = min(tile[-2], height) if tile else 0
         row_lines = (
-            [top + i for top in range(0, down, height) for i in range(0, height, tile[-2])] if sparse else []
+            [top + i for top in range(0, down, height) for i in range(0, height, step)]
+            if down <= MOST_LINES * step
+            else []
         )
         names = ("row" if len(shape) == 2 else f"axes 0 to {len(shape) - 2}, flattened", "column")
     rows = -(-count // width)
@@ -104,7 +109,7 @@ def _draw(axes: "Axes", picture: ErrorMap) -> None:
         extent=extent,
         interpolation="none",
     )
-    style = {"colors": display.INK, "linewidths": 0.5, "alpha": 0.4}
+    style: dict[str, Any] = {"colors": display.INK, "linewidths": 0.5, "alpha": 0.4}
     axes.hlines(picture.row_lines, 0, width, **style)
     axes.vlines(picture.column_lines, 0, rows, **style)
     axes.set(xlim=(0, width), ylim=(rows, 0))

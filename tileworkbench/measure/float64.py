@@ -25,6 +25,12 @@ def _refuse(*_: object) -> None:
     raise _NotPlainTorch
 
 
+class Exact(dict[str, torch.Tensor]):
+    """A reference's outputs in float64. It `rounds` if it casts to a narrow type on the way."""
+
+    rounds = False
+
+
 class _InFloat64(TorchFunctionMode):
     """Widens every float that torch computes with.
 
@@ -35,6 +41,7 @@ class _InFloat64(TorchFunctionMode):
     def __init__(self) -> None:
         self.wide: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         self.uncast: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.rounds = False
 
     def widen(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value.is_floating_point:
@@ -45,6 +52,7 @@ class _InFloat64(TorchFunctionMode):
             or value.dtype == torch.float64
         ):
             return value
+        self.rounds |= id(value) in self.uncast and value.element_size() < 4
         if id(value) not in self.wide:  # one twin for each tensor, so that updates in place are kept
             self.wide[id(value)] = value, value.double()
         return self.wide[id(value)][1]
@@ -61,14 +69,16 @@ class _InFloat64(TorchFunctionMode):
             if isinstance(result, torch.Tensor) and result.is_floating_point():
                 self.uncast[id(result)] = result, source
             return result
-        self.uncast.pop(id(args[0]) if args else 0, None)
-        return func(*tree_map(self.widen, args), **tree_map(self.widen, kwargs))
+        result = func(*tree_map(self.widen, args), **tree_map(self.widen, kwargs))
+        if name.endswith("_") and args:  # it may have changed in place, so the value before its cast is stale
+            self.uncast.pop(id(args[0]), None)
+        return result
 
     def unrounded(self, value: Any) -> Any:
         return self.uncast.get(id(value), self.wide.get(id(value), (None, value)))[1]
 
 
-def in_float64(reference: Callable[[], Any]) -> dict[str, torch.Tensor]:
+def in_float64(reference: Callable[[], Any]) -> Exact:
     """The outputs that `reference` gives in float64. Empty where it cannot be computed that way."""
     mode = _InFloat64()
     try:
@@ -76,6 +86,10 @@ def in_float64(reference: Callable[[], Any]) -> dict[str, torch.Tensor]:
             with runtime.observe(_refuse), mode:
                 result = reference()
             outputs = outputs_of(tree_map(mode.unrounded, result), "The reference")
-            return {label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64}
+            exact = Exact(
+                {label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64}
+            )
     except Exception:  # an op with no float64 form, or no memory for it; a true fault shows in the plain run
-        return {}
+        return Exact()
+    exact.rounds = mode.rounds
+    return exact

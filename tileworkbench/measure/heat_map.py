@@ -53,7 +53,8 @@ def heat_map(
     width, height = np.clip(2.2 + 0.55 * len(columns), 4.8, 9), np.clip(1.1 + 0.26 * len(rows), 1.5, 6.5)
     figure, (axes,) = display.new_figure(width, height, caption=method)
     shades = LinearSegmentedColormap.from_list("speed", ["#14508a", "#6aa7db", "#e8f1f9"], 24)
-    norm = LogNorm(1, np.clip(np.nanmax(slowdown), 1.25, SLOWEST_SHADE))
+    top = float(np.clip(np.nanmax(slowdown), 1.25, SLOWEST_SHADE))
+    norm = LogNorm(1, top)
     image = axes.imshow(
         slowdown, shades.with_extremes(bad="white"), norm, aspect="auto", interpolation="none"
     )
@@ -80,9 +81,7 @@ def heat_map(
     )
     display.label(axes, title, ", ".join(across), ", ".join(down))
     bar = figure.colorbar(image, ax=axes, aspect=15, pad=0.02)
-    bar.set_ticks(
-        [1, norm.vmax], labels=["best", f"{norm.vmax:.2g}×{' +' if norm.vmax == SLOWEST_SHADE else ''}"]
-    )
+    bar.set_ticks([1, top], labels=["best", f"{top:.3g}×{' +' if top == SLOWEST_SHADE else ''}"])
     bar.minorticks_off()
     bar.ax.tick_params(labelsize=7, labelcolor=display.INK)
     return figure

@@ -26,16 +26,16 @@ def named_arrays(kernel: Any, args: Sequence[Any]) -> dict[str, torch.Tensor]:
 
 @dataclass(eq=False)
 class Run:
-    """A launch, and what it does to its arrays. `args` is None once one of them has been freed."""
+    """A launch, and what it does to its arrays."""
 
     kernel: Any
     grid: tuple[int, ...]
-    args: tuple[Any, ...] | None
+    args: tuple[Any, ...]
     compilation: Any
     values: Sequence[Any]
     device: str
-    owners: Sequence[Any] = ()
-    """Where `args` is None, the arrays that are left."""
+    freed: bool = False
+    """Whether an array has been freed. `args` is then just the arrays that are left."""
     before: dict[str, torch.Tensor] = field(default_factory=dict)
     """The earlier contents of arrays that it updates in place."""
     repeats: int = 1
@@ -44,10 +44,9 @@ class Run:
     def of(cls, launch: Any) -> "Run":
         if isinstance(launch, Run):
             return launch
-        owners = getattr(launch, "owners", ())
-        return cls(
-            launch.kernel, launch.grid, launch.args, launch.compilation, launch.values, launch.device, owners
-        )
+        freed = launch.args is None
+        args = tuple(launch.owners) if freed else launch.args
+        return cls(launch.kernel, launch.grid, args, launch.compilation, launch.values, launch.device, freed)
 
     @property
     def name(self) -> str:
@@ -71,8 +70,8 @@ class Run:
 
     @cached_property
     def arrays(self) -> dict[str, torch.Tensor]:
-        if self.args is None:
-            return {f"array {i}": as_tensor(owner) for i, owner in enumerate(self.owners)}
+        if self.freed:
+            return {f"array {i}": as_tensor(owner) for i, owner in enumerate(self.args)}
         return named_arrays(self.kernel, self.args)
 
     def accesses(self, name: str) -> list[Access]:

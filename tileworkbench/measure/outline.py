@@ -181,7 +181,7 @@ class _Walk:
             sizes, view = operands[0].shape, op.operands[0].type
             if spec is ops.get_index_space_shape and not isinstance(view, types.GatherScatterView):
                 steps = getattr(view, "steps", view.tile_shape)
-                sizes = [-(-sizes[axis] // step) for axis, step in zip(view.dim_map, steps)]
+                sizes = tuple(-(-sizes[axis] // step) for axis, step in zip(view.dim_map, steps))
             return [np.array([n], held_dtype(result.type.element)) for n, result in zip(sizes, op.results)]
         if spec.numpy and op.result.type.size == 1 and all(isinstance(x, np.ndarray) for x in operands):
             return [semantics.evaluate(op, *operands)]
@@ -210,7 +210,7 @@ class _Walk:
         index = [self.values.get(value, Unknown()) for value in op.get("index", ())]
         from_data = _from_data([place, *index, self.values.get(op.get("mask")), *self.doubts])
         view = target.type
-        if isinstance(view, types.TileType):
+        if "pointers" in op.spec.position:
             element, size = view.element.pointee, view.size
         else:
             element, size = view.tensor.element, math.prod(view.tile_shape)
@@ -284,8 +284,9 @@ class _Walk:
             trips, most, self.found.exact = np.array([1]), max(sizes, default=1024) // MMA_DEPTH + 1, False
             self.doubts.append(Unknown(op.spec is not ops.for_ or _from_data(operands[:3])))
         carried = [value for value in initial if _is_float(value)]
+        earlier = max((self.summed.get(value, 0) for value in carried), default=0)  # a loop split in two
         if carried and most:
-            self.trips *= most
+            self.trips *= most + earlier
             self.found.reductions.update(Reduction(v.type.element, self.trips, self.trips) for v in carried)
         inner = list(body.walk())
         varies = any(each.spec.has(Trait.WRITES | Trait.LOOP) or each.spec is ops.if_ for each in inner)
@@ -298,5 +299,5 @@ class _Walk:
                 self.values[body.args[0]] = Unknown()
             self.block(body, times * trips)
         self.doubts, self.trips = doubts, outer
-        self.summed.update(dict.fromkeys(op.results, max(most, 1)))
+        self.summed.update(dict.fromkeys(op.results, max(most + earlier, 1)))
         self.values.update(zip(op.results, self.unknown(op.results, initial, True)))

@@ -175,9 +175,13 @@ def roofline(timings: Mapping[str, "Timing"]) -> Plot:
         else:  # with no arithmetic, only the slope of the roof is left
             curve = [(each.bytes, traffic, row) for _, row, each, traffic, _ in own]
         handles[own[0][1].label] = line = _curve(axes, curve, colour)
-        line.set(markersize=5, linewidth=0.7)
+        line.set(markersize=4, linewidth=0.7)
+        sizes = [16 + 60 * list(timings).index(size) / len(timings) for size, *_ in own]
+        axes.scatter(
+            [x for x, _, _ in curve], [y for _, y, _ in curve], sizes, colour, edgecolors="white", zorder=3
+        )
     axes.set(xscale="log", yscale="log")
-    roof = {"color": display.INK, "linewidth": 1.2}
+    roof: dict[str, Any] = {"color": display.INK, "linewidth": 1.2}
     if work.flops:
         ridge, intensities = peak / bandwidth, [each.flops / each.bytes for _, _, each, *_ in points]
         x = np.array([min(*intensities, ridge) / 4, ridge, max(*intensities, ridge) * 6])
@@ -189,7 +193,7 @@ def roofline(timings: Mapping[str, "Timing"]) -> Plot:
         axes.margins(0.3)
         display.label(axes, "Roofline of a kernel with no arithmetic", "bytes moved")
     axes.grid(color="#e6e9ec", linewidth=0.6)
-    _format(axes.xaxis, "{:g}".format)
+    _format(axes.xaxis, "{:g}".format if work.flops else lambda value: rate(value, "B").removesuffix("/s"))
     _format(axes.yaxis, lambda value: rate(value, "FLOP" if work.flops else "B"))
     display.legend(axes, handles.values(), handles, loc="best")
     return Plot("Roofline", lines, figure)

@@ -1,6 +1,7 @@
 """`tw.check_stages`: runs every stage of a kernel and the GPU, to find where its result first goes wrong."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from tileworkbench.ir import Function
 from tileworkbench.ir.errors import TileError
 from tileworkbench.measure.checking import Check, Expected, given_tolerance
 from tileworkbench.measure.display import Shown, first_line, table
+from tileworkbench.measure.float64 import Exact
 from tileworkbench.measure.history import Run, named_arrays, unobserved
 from tileworkbench.measure.tensors import same_bits
 from tileworkbench.measure.trial import (
@@ -172,7 +174,7 @@ def check_stages(
             expected = expected_of(bound(reference, kernel, args), [first], given, partial)
         result = StageCheck([_against_reference(name, first, expected)])
         outputs = {name: first.arrays[name] for name in _changed(first, template)}
-        baseline = Expected(outputs, {}, given, partial=True)
+        baseline = Expected(outputs, Exact(), given, partial=True)
         for name, function in later:
             if function is previous:
                 result.steps.append(
@@ -180,7 +182,9 @@ def check_stages(
                 )
             else:
                 result.steps.append(
-                    _against_front_end(name, lambda f=function: _interpret(f, template, partial), baseline)
+                    _against_front_end(
+                        name, functools.partial(_interpret, function, template, partial), baseline
+                    )
                 )
             previous = function
         if on_gpu:

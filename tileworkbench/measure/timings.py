@@ -168,9 +168,9 @@ def fill_in_times(
 
 
 def replay(runs: Sequence[Run]) -> tuple[Callable[[], None], Snapshot]:
-    """A function that repeats launches on copies, and the snapshot that takes the copies back to the start."""
-    flat = iter(runtime.copy_arguments(tuple(arg for run in runs for arg in run.args or ())))
-    copies = [tuple(next(flat) for _ in run.args or ()) for run in runs]
+    """A function that repeats launches on copies, and the snapshot that takes those back to the start."""
+    flat = iter(runtime.copy_arguments(tuple(arg for run in runs for arg in run.args)))
+    copies = [tuple(next(flat) for _ in run.args) for run in runs]
     snapshot = Snapshot()
     for run, args in reversed(list(zip(runs, copies))):
         for name, contents in run.before.items():

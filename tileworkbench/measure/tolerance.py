@@ -105,9 +105,9 @@ def _reference_dtype(reference: torch.Tensor, runs: Sequence[Run]) -> torch.dtyp
 
 
 def tolerance_for(
-    actual: torch.Tensor, reference: torch.Tensor, runs: Sequence[Run], *, has_float64: bool
+    actual: torch.Tensor, reference: torch.Tensor, runs: Sequence[Run], *, traced: bool, has_float64: bool
 ) -> Tolerance:
-    """The default tolerance for `actual`, which `runs` computed, if they are known."""
+    """The default tolerance for `actual`. It is `traced` if `runs` wrote it, rather than just came before."""
     if not actual.is_floating_point():
         return Tolerance(0, 0, 0, f"{dtype_name(actual.dtype)} result")
     dtypes = (
@@ -117,12 +117,18 @@ def tolerance_for(
     info = torch.finfo(coarsest)
     reasons = [f"{dtype_name(coarsest)} {'result' if coarsest == actual.dtype else 'reference'}"]
     rtol = stol = _allowance(info.eps)
-    if runs and info.bits < 32:
+    if traced and info.bits < 32:
         # One last rounding is relative. Only a reference that rounds along the way needs more,
         # and a lone matrix product does not, nor one whose float64 value shows what it lost.
         lone_product = all(run.outline.matrix_flops and not run.outline.vector_flops for run in runs)
         rtol = min(rtol, 2 * info.eps)
-        stol = _allowance(2.0**-23) if has_float64 else info.eps / 2 if lone_product else stol
+        stol = (
+            _allowance(2.0**-23)
+            if has_float64 or dtypes[-1] == torch.float64
+            else info.eps / 2
+            if lone_product
+            else stol
+        )
     roundings = [rounding for run in runs for rounding in _inner_roundings(run.function)]
     epsilon, cause = max(roundings, key=lambda rounding: rounding[0], default=(0, ""))
     if _allowance(epsilon) > stol:

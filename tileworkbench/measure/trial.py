@@ -9,6 +9,7 @@ import torch
 
 from tileworkbench import runtime
 from tileworkbench.measure.checking import Check, Expected, float64_outputs, judge_all
+from tileworkbench.measure.float64 import Exact
 from tileworkbench.measure.history import Run, recorded, unobserved
 from tileworkbench.measure.protect import silenced, watching
 from tileworkbench.measure.tensors import is_array, outputs_of, overlap, poison, same_bits, span
@@ -50,7 +51,7 @@ def expected_of(
 ) -> Expected:
     """What a reference gives. If it works in place, its changes are undone."""
     if not callable(reference):
-        return Expected(outputs_of(reference, "The reference"), {}, given, partial)
+        return Expected(outputs_of(reference, "The reference"), Exact(), given, partial)
     with unobserved(), silenced(), watching(reference):
         outputs = {k: v.clone() for k, v in outputs_of(reference(), "What the reference returns").items()}
     return Expected(outputs, float64_outputs(reference, runs), given, partial)

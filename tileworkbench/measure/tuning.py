@@ -24,7 +24,7 @@ from tileworkbench.measure.trial import (
     require_kernel,
     required_parameters,
 )
-from tileworkbench.runtime.search import Candidate, search
+from tileworkbench.runtime.search import FINALISTS, Candidate, search
 from tileworkbench.runtime.timing import Call, describe_method
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ def _for_config(source: Any, config: Config) -> Any:
 
 
 def _arguments(kernel: Any, args: Any, config: Config) -> tuple[Any, ...]:
-    """The arguments of a candidate. A tuple may leave out the parameters that are searched, or hold any value."""
+    """The arguments of a candidate. A tuple may leave out the searched ones, or hold any value for them."""
     if callable(args):
         return tuple(_for_config(args, config))
     names = kernel.parameter_names
@@ -173,17 +173,16 @@ def _arguments(kernel: Any, args: Any, config: Config) -> tuple[Any, ...]:
 def _code(kernel: Any, winner: Candidate, variables: Mapping[str, Any]) -> str:
     """The winner's launch, in the names of the caller's own variables."""
     known = {id(value): name for name, value in variables.items() if not name.startswith("_")}
-    config, parameters = winner.config, kernel.parameter_names
-    settings = [name for name in config if name in parameters]
+    chosen = {hint: getattr(winner.kernel.hints, hint) for hint in HINTS}
     hints = ", ".join(
-        f"{name}={config[name]!r}" for name in config if name in HINTS and name not in parameters
+        f"{hint}={value!r}" for hint, value in chosen.items() if value != getattr(kernel.hints, hint)
     )
     name = known.get(id(kernel), kernel.name)
     arguments = [
-        p if p in settings else known.get(id(arg), p) if any(arrays_in(arg)) else repr(arg)
-        for p, arg in zip(parameters, winner.make_args())
+        known.get(id(arg), p) if any(arrays_in(arg)) else repr(arg)
+        for p, arg in zip(kernel.parameter_names, winner.make_args())
     ]
-    lines = [f"{', '.join(settings)} = {', '.join(repr(config[s]) for s in settings)}"] if settings else []
+    lines = [f"# {winner.config}"]
     lines += [f"tuned_{name} = {name}.replace_hints({hints})"] if hints else []
     listed = ", ".join(arguments) + ("," if len(arguments) == 1 else "")
     lines.append(f"ct.launch(None, {tuple(winner.grid)}, {'tuned_' if hints else ''}{name}, ({listed}))")
@@ -237,8 +236,8 @@ def tune(
     >>> x, out = torch.rand(64), torch.empty(64)
     >>> result = tw.tune(double, lambda TILE: (64 // TILE,), (x, out), {"TILE": [16, 24]}, lambda: 2 * x)
     >>> print(result.code)
-    TILE = 16
-    ct.launch(None, (4,), double, (x, out, TILE))
+    # TILE=16
+    ct.launch(None, (4,), double, (x, out, 16))
     """
     require_kernel(kernel, "tw.tune")
     if reference is None:
@@ -280,7 +279,7 @@ def tune(
     if (winner := result.winner) and winner.samples:
         caller: Any = inspect.currentframe()
         result.code = _code(kernel, winner, {**caller.f_back.f_globals, **caller.f_back.f_locals})
-        result.method = "The fastest few: " + describe_method(
-            device, len(winner.samples.times), flush_l2=flush_l2
-        )
+        result.method = describe_method(device, len(winner.samples.times), flush_l2=flush_l2)
+        if len(result.ranked) > FINALISTS:
+            result.method += f" All but the fastest {FINALISTS} were timed briefly, one by one."
     return result

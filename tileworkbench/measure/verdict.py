@@ -63,7 +63,7 @@ def _region(name: str, mask: torch.Tensor) -> str:
         hit = mask.movedim(axis, 0).reshape(size, -1).any(1).nonzero()
         low, high = int(hit[0]), int(hit[-1]) + 1
         parts.append(str(low) if high - low == 1 else ":" if high - low == size else f"{low}:{high}")
-    return f"{name}[{', '.join(parts)}]"
+    return f"{name}[{', '.join(parts)}]" if set(parts) - {":"} else name
 
 
 def _is_fill(actual: torch.Tensor, unwritten: torch.Tensor) -> bool:
@@ -88,11 +88,11 @@ def judge(
     actual: torch.Tensor,
     reference: torch.Tensor,
     tolerance: Tolerance,
-    exact: torch.Tensor | None = None,
+    exact: torch.Tensor | None,
     *,
-    stored: torch.Tensor | None = None,
-    runs: Sequence[Run] = (),
-    partial: bool = False,
+    stored: torch.Tensor,
+    runs: Sequence[Run],
+    partial: bool,
 ) -> Verdict:
     """Compares an output with its reference. `stored` is the memory in which `runs` left it."""
     errors = compare(actual, reference, tolerance, exact)
@@ -107,7 +107,7 @@ def judge(
     if not actual.numel():
         verdict.lines.append(f"{heading}, empty.")
         return verdict
-    writers = None if stored is None else writers_of(stored, runs, thorough=bool(verdict.wrong))
+    writers = writers_of(stored, runs, thorough=bool(verdict.wrong))
     not_finite = torch.zeros_like(wrong)
     if verdict.wrong:
         not_finite = wrong & ~actual.double().isfinite()
@@ -137,7 +137,7 @@ def judge(
         note += f": block {worst.origin.block}, line {worst.origin.line}"
     tile = writers.tile if writers else None
     verdict.picture = error_map(
-        f"Error of {name}", errors.excess, not_finite, unwritten, tile, worst and worst.index, note
+        f"Error of {name}", errors.excess, not_finite, unwritten, tile, worst.index if worst else None, note
     )
     return verdict
 
@@ -158,7 +158,7 @@ def _explain_wrong(
     for flat in list(dict.fromkeys([worst, *first]))[:MOST_LISTED]:
         at = _index(flat, actual.shape)
         verdict.elements.append(
-            WrongElement(at, actual[at].item(), reference[at].item(), writers and writers.origin(at))
+            WrongElement(at, actual[at].item(), reference[at].item(), writers.origin(at) if writers else None)
         )
     element = verdict.elements[0]
     ours, theirs = (f"{x:.7g}" if isinstance(x, float) else x for x in (element.actual, element.expected))

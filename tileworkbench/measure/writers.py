@@ -126,7 +126,7 @@ def _stores_of(
     writers.selective |= name in run.read or any(store.from_data for store in stores)
     if all(store.index is not None for store in stores):
         return list(_tile_stores(run, stores, writers))
-    if run.args is None:
+    if run.freed:
         return None
     found = run.outline
     flops = found.vector_flops + sum(found.matrix_flops.values()) / 10

@@ -118,7 +118,7 @@ def search(
     with guarded(timeout, enabled=guard):  # checks the limit, and starts the worker while tileiras runs
         pass
 
-    def times_of(chosen: Sequence[Candidate], **budget: float) -> None:
+    def times_of(chosen: Sequence[Candidate], **budget: Any) -> None:
         with guarded(enabled=False):  # they have passed, and a guard would be timed with them
             calls = {candidate: timed_call(candidate) for candidate in chosen}
             for candidate, samples in time_calls(calls, device, **budget | timing).items():
