@@ -43,6 +43,16 @@ def test_reading_what_a_neighbour_writes(blame):
     blame(shift, (4,), (*ints(32), 1), ("race", "ct.store"))
 
 
+@pytest.mark.parametrize("reach", [0, 1])
+def test_an_array_cut_into_tiles_in_two_ways(blame, reach):
+    @ct.kernel
+    def columns(x, out):
+        ct.store(x, (ct.bid(0), 0), ct.ones((4, 8), ct.int32), order="F")
+        ct.store(out, (0, ct.bid(0)), ct.load(x, (1, 2 * ct.bid(0) + 2 * reach * (1 - ct.bid(0))), (2, 2)))
+
+    blame(columns, (2,), ints((5, 7), (2, 4)), *[("race", "order=")] * reach)
+
+
 def test_atomics_race_only_with_plain_accesses(blame):
     @ct.kernel
     def total(out, clear: ct.Constant[bool], scope: ct.Constant):

@@ -12,7 +12,7 @@ from ..interpreter.access import Access
 from ..interpreter.batch import element_of, first_true
 from ..interpreter.memory import Region
 from ..ir import Function, Op, Trait, ops, types
-from ..ir.attributes import Bounded, DivBy
+from ..ir.attributes import Bounded, DivBy, Predicate
 from ..ir.numerics import from_bits, unsigned
 from .findings import Finding, loc_of
 from .races import Races
@@ -78,10 +78,9 @@ class Checker(Monitor):
 
     def entering(self, op: Op, batch: Batch) -> None:
         if batch.shadows and op.spec is not ops.loop:
+            what = "the branch" if op.spec is ops.if_ else "the loop's range"
             for value in op.operands[:3]:
-                self.taint.use(
-                    op, batch, batch.shadows.get(value), "the branch" if op.spec is ops.if_ else "the loop"
-                )
+                self.taint.use(op, batch, batch.shadows.get(value), what)
 
     def computed(self, op: Op, batch: Batch) -> None:
         if op.spec is ops.assert_:
@@ -89,13 +88,17 @@ class Checker(Monitor):
         elif not op.spec.has(_MEMORY | Trait.EFFECT):
             self.taint.computed(op, batch)
         if op.spec is ops.assume:
-            self._check_assumption(op, batch)
+            self._check_promise(op, batch, op["predicate"])
+        elif (
+            op.spec is ops.known and op["lower"] is None and not op["memory"]
+        ):  # the user's, not the signature's
+            self._check_promise(op, batch, DivBy(op["divisor"]))
         elif op is self._spoiled:
             self.taint.spoil(op, batch)
             self._spoiled = None
 
-    def _check_assumption(self, op: Op, batch: Batch) -> None:
-        predicate, x = op["predicate"], batch.values[op.result]
+    def _check_promise(self, op: Op, batch: Batch, predicate: Predicate) -> None:
+        x = batch.values[op.result]
         if isinstance(predicate, DivBy) and predicate.every is None:
             broken, promise = x.astype(np.int64) % predicate.divisor != 0, f"divisible by {predicate.divisor}"
         elif isinstance(predicate, Bounded):

@@ -30,9 +30,11 @@ def debug(
     >>> [finding.kind for finding in report.findings]
     ['undefined-padding']
     """
-    trial = Trial(kernel, grid, args, max_iterations)
+    trial = Trial(kernel, grid, args)
     chosen = trial.numbers(blocks)
-    findings = Checker(trial.function, trial.values, trial.context).run(chosen)
-    total = trial.context.size
-    checked = total if chosen is None else len(chosen)
-    return Report(trial.compilation.name, findings, checked, total, "".join(trial.printed))
+    printed: list[str] = []
+    findings = Checker(trial.function, trial.values, trial.context(printed.append, max_iterations)).run(
+        chosen
+    )
+    checked = trial.size if chosen is None else len(chosen)
+    return Report(trial.name, findings, checked, trial.size, "".join(printed))

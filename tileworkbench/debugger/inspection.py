@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import runtime
 from ..ir import Op
 from ..ir.numerics import Array
 from .findings import loc_of
@@ -49,7 +50,7 @@ def inspect(
     >>> str(look.footprints["x"])
     'reads [4:8]'
     """
-    trial = Trial(kernel, grid, args)
+    trial = Trial(kernel, grid, runtime.copy_arguments(args, to_host=True))
     return Inspection(trial, Probes(trial.function), block, line, op)
 
 
@@ -64,10 +65,9 @@ class Inspection:
     ) -> None:
         self._trial = trial
         self.probes = probes
-        self.kernel: str = trial.compilation.name
-        self.grid = trial.context.grid
+        self.kernel: str = trial.name
+        self.grid = trial.grid
         number = trial.number(block)
-        self.block = trial.context.position(number)
         place = None if line is None else probes.line(line)
         probe = probes.choose(place, op)
         if probe is None:
@@ -85,6 +85,7 @@ class Inspection:
         )
         copies = [other for other in probes.by_line[self.place] if other.site == probe.site]
         recording = Recording(trial, number, copies)
+        self.block = recording.context.position(number)
         self.findings = recording.run(None if listens else [number])
         self.tiles = recording.snapshots
         self.times_run = recording.times_run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,14 +19,6 @@ def is_shared(op: Op) -> bool:
     return op.get("order", "weak") != "weak" and op["scope"] != "tl_blk"
 
 
-class _Event(NamedTuple):
-    stamp: int
-    block: int
-    address: int
-    acquires: bool
-    releases: bool
-
-
 class Ordering:
     """A log of the atomics, which is only indexed when two accesses turn out to conflict."""
 
@@ -37,8 +29,8 @@ class Ordering:
         looked_at = [op for op in shared if len(op.results) == 2 and op.result in function.users]
         self.acquiring = {op for op in looked_at if op["order"] in ("acquire", "acq_rel")}
         self.releasing = {op for op in shared if op["order"] in ("release", "acq_rel") and self.acquiring}
-        self._pending: list[tuple[Op, Array, Array]] = []
-        self._events: list[_Event] = []
+        self._log: list[tuple[Op, Array, Array]] = []
+        self._indexed = 0
         self._acquired: dict[int, dict[int, int]] = defaultdict(dict)
         self._released: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._knowledge: dict[int, dict[int, int]] = {}
@@ -48,21 +40,19 @@ class Ordering:
             for part in access.parts:
                 addresses = part.region.origin + part.offsets() * access.width
                 stamps = np.broadcast_to(of_part(first, access, part), addresses.shape)
-                self._pending.append((op, stamps.reshape(-1), addresses.reshape(-1)))
+                self._log.append((op, stamps.reshape(-1), addresses.reshape(-1)))
+
+    def _events(self, stamps: Array, addresses: Array) -> Iterator[tuple[int, int, int]]:
+        return zip(stamps.tolist(), self.stamps.blocks[stamps].tolist(), addresses.tolist())
 
     def _index(self) -> None:
-        for op, stamps, addresses in self._pending:
-            acquires, releases = op in self.acquiring, op in self.releasing
-            for stamp, block, address in zip(
-                stamps.tolist(), self.stamps.blocks[stamps].tolist(), addresses.tolist()
-            ):
-                self._events.append(_Event(stamp, block, address, acquires, releases))
-                if acquires:
-                    self._acquired[block][address] = stamp
-                    self._knowledge.pop(block, None)
-                if releases:
-                    self._released[block][address].append(stamp)
-        self._pending.clear()
+        for op, stamps, addresses in self._log[self._indexed :]:
+            for stamp, block, address in self._events(stamps, addresses) if op in self.acquiring else ():
+                self._acquired[block][address] = stamp
+            for stamp, block, address in self._events(stamps, addresses) if op in self.releasing else ():
+                self._released[block][address].append(stamp)
+            self._knowledge.clear()
+        self._indexed = len(self._log)
 
     def before(self, stamp: int, block: int) -> bool:
         """Whether the access with this stamp happens before what `block` does now."""
@@ -80,9 +70,11 @@ class Ordering:
         if block not in self._knowledge:
             known = self._knowledge[block] = {block: len(self.stamps.blocks)}
             heard_at: set[int] = set()
-            for event in reversed(self._events):
-                if event.releases and event.address in heard_at:
-                    known.setdefault(event.block, event.stamp)
-                if event.acquires and event.block in known:
-                    heard_at.add(event.address)
+            for op, stamps, addresses in reversed(self._log):
+                acquires, releases = op in self.acquiring, op in self.releasing
+                for stamp, other, address in self._events(stamps[::-1], addresses[::-1]):
+                    if releases and address in heard_at:
+                        known.setdefault(other, stamp)
+                    if acquires and other in known:
+                        heard_at.add(address)
         return self._knowledge[block]

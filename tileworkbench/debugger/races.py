@@ -13,8 +13,9 @@ from ..interpreter.memory import Region
 from ..ir import Function, Op, Trait, Value, ops, types
 from ..ir.numerics import Array
 from .findings import Finding, loc_of
+from .history import History
 from .ordering import Ordering, is_shared
-from .stamps import Stamps, blank, of_part
+from .stamps import Stamps, of_part
 
 _CONFLICTS = {
     "read": ("write", "atomic write"),
@@ -26,9 +27,6 @@ _FIX = (
     "Give each block its own elements; or update them with an atomic such as ct.atomic_add; "
     "or hold a lock, taken with ACQUIRE and released with RELEASE order, around both accesses."
 )
-
-History = dict[str, list[Array]]
-"""For each kind of access, the latest stamp of every element, and perhaps an earlier one of another block."""
 
 
 class Races:
@@ -56,30 +54,30 @@ class Races:
         for lane in {0, len(batch) - access.shape[0]}:
             for part in parts:
                 if part.region in self.watched:
-                    self._touch(kind, access, part, of_part(first + lane, access, part))
+                    self._touch(kind, access, part, first + lane)
 
-    def _touch(self, kind: str, access: Access, part: Part, mine: Array) -> None:
-        history = self.histories.setdefault((part.region, access.element.bits), {})
+    def _touch(self, kind: str, access: Access, part: Part, first: int) -> None:
+        if (key := (part.region, access.element.bits)) not in self.histories:
+            self.histories[key] = History(*key, part.partition)
+        history = self.histories[key]
+        cells = history.cells(part)
+        mine = of_part(first, access, cells)
         for earlier_kind in _CONFLICTS[kind]:
-            for stamps in history.get(earlier_kind, ()):
-                if self._check(access, part, _per_box(part.read(stamps)), mine):
+            for stamps in history.stamps.get(earlier_kind, ()):
+                if self._check(access, part, _per_box(cells.read(stamps)), mine):
                     return
-        previous = _per_box(part.read(history[kind][0])) if kind in history and kind != "write" else None
-        latest = history[kind][0] if kind in history else blank(part.region, access.element.bits)
-        history.setdefault(kind, [latest])
-        part.write(latest, mine)
+        latest = history.notes(kind, 0)
+        displaced = [] if kind == "write" else [_per_box(cells.read(latest)), mine]
+        cells.write(latest, mine)
         # Lanes that touch one element at once overwrite each other's stamps.
-        winner = mine if len(mine) == 1 else _per_box(part.read(latest))
+        winner = mine if len(mine) == 1 else _per_box(cells.read(latest))
+        for stamps in displaced:
+            if (other := self._of_other_blocks(stamps, winner)).any():
+                _write_where(cells, history.notes(kind, 1), other, stamps)
         if kind == "write":
             self._check(access, part, winner, mine)
-            for stamps in (*history.get("read", ()), *history.get("atomic read", ())):
-                part.write(stamps, 0)
-            return
-        for displaced in previous, mine:
-            if displaced is not None and (other := self._of_other_blocks(displaced, winner)).any():
-                if len(history[kind]) == 1:
-                    history[kind].append(np.zeros(len(latest), latest.dtype))
-                _write_where(part, history[kind][1], other, displaced)
+            for stamps in (*history.stamps.get("read", ()), *history.stamps.get("atomic read", ())):
+                cells.write(stamps, 0)
 
     def _of_other_blocks(self, stamps: Array, mine: Array) -> Array:
         candidates = (stamps != 0) & (stamps != mine)
@@ -96,7 +94,9 @@ class Races:
         for pair, position in zip(distinct.tolist(), firsts.tolist()):
             theirs, ours = divmod(pair, 1 << 32)
             if not self.ordering.before(theirs, int(self.stamps.blocks[ours])):
-                where = tuple(np.argwhere(clashes)[position].tolist())
+                where = (*np.argwhere(clashes)[position].tolist(), *[0] * len(part.extents))[
+                    : 1 + len(part.extents)
+                ]
                 self.races[part.region] = self._finding(access, part, where, theirs, ours)
                 self.watched.remove(part.region)
                 return True

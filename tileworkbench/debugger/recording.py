@@ -13,7 +13,6 @@ from ..interpreter.memory import Region
 from ..ir import Op, Trait, ops
 from ..ir.numerics import Array
 from .checker import Checker
-from .findings import Finding
 from .probes import Probe
 from .stamps import blank, seen_through
 from .trial import Trial
@@ -60,24 +59,14 @@ def _box(mask: Array) -> str:
 
 
 class Recording(Checker):
-    """Afterwards it puts back all that the run wrote, so that the same copies serve the next question."""
-
     def __init__(self, trial: Trial, block: int, probes: Sequence[Probe]) -> None:
-        super().__init__(trial.function, trial.values, trial.context)
+        super().__init__(trial.function, trial.values, trial.context())
         self.block = block
         self.probes = {probe.op: probe for probe in probes}
         self.snapshots: list[Snapshot] = []
         self.times_run = 0
         self._counts: dict[Op, int] = {}
         self._masks: dict[tuple[Region, Trait], tuple[Array, int]] = {}
-        self._originals: dict[Region, Array] = {}
-
-    def run(self, blocks: Sequence[int] | None) -> list[Finding]:
-        try:
-            return super().run(blocks)
-        finally:
-            for region, original in self._originals.items():
-                region.cells(1)[:] = original
 
     def _lane(self, batch: Batch) -> int | None:
         lanes = np.flatnonzero(batch.blocks == self.block)
@@ -115,8 +104,6 @@ class Recording(Checker):
         super().accessing(op, batch, access)
         lane, bits = self._lane(batch), access.element.bits
         for part in access.parts:
-            if op.spec.has(Trait.WRITES) and part.region not in self._originals:
-                self._originals[part.region] = part.region.cells(1).copy()
             if lane is not None:
                 own = replace(
                     part, origins=part.origins[access.lanes(part) == min(lane, access.shape[0] - 1)]

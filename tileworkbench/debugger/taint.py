@@ -86,7 +86,7 @@ class Taint:
         if not mask.any():
             return shadow
         # One line that runs many times, unrolled or in a helper, is one cause.
-        key = (origin.kind, origin.from_infinity, *loc_of(op)[:5])
+        key = (origin.describe.__qualname__, origin.from_infinity, *loc_of(op)[:5])
         if key not in self.causes:
             position = min(len(self.causes) + 1, 63)
             bit = np.min_scalar_type(1 << position).type(1 << position)
@@ -156,16 +156,18 @@ class Taint:
                 assert shadow is not None
                 cause.sinks.add(op)
                 if cause.finding is None:
-                    lane, _ = first_true(shadow & cause.bit != 0)
-                    cause.finding = self._finding(cause, batch.blocks[lane], op, what)
+                    reached = shadow & cause.bit != 0
+                    lane, _ = first_true(reached)
+                    cause.finding = self._finding(cause, batch.blocks[lane], reached[lane], op, what)
 
-    def _finding(self, cause: Cause, block: Array, sink: Op, what: str) -> Finding:
-        """Describes the cause as it arose in the block where it matters, if that is still on record."""
+    def _finding(self, cause: Cause, block: Array, reached: Array, sink: Op, what: str) -> Finding:
+        """Describes the cause as it arose in the block and elements where it matters, if that is on record."""
         blocks, origin = cause.sightings[0]
         lane, element = first_true(origin.mask)
         for their_blocks, theirs in reversed(cause.sightings):
-            own = np.broadcast_to(theirs.mask, (len(their_blocks), *theirs.mask.shape[1:]))
-            own = own & (their_blocks == block).reshape(-1, *[1] * (own.ndim - 1))
+            own = theirs.mask & (their_blocks == block).reshape(-1, *[1] * (theirs.mask.ndim - 1))
+            if own.shape[1:] == reached.shape and (own & reached).any():
+                own &= reached
             if own.any():
                 blocks, origin, (lane, element) = their_blocks, theirs, first_true(own)
         problem, fix = origin.describe(lane, element)

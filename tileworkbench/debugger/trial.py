@@ -1,9 +1,10 @@
-"""A launch made ready for the interpreter, on copies of its arguments."""
+"""A launch made ready for the interpreter, whose runs leave the arguments untouched."""
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,31 +18,33 @@ Block = int | Sequence[int]
 
 
 class Trial:
-    """It runs the front end's IR, in which every op still stands where the source has it."""
+    """It runs the front end's IR, in which every op still stands where the source has it.
 
-    def __init__(
-        self,
-        kernel: Any,
-        grid: Sequence[int],
-        args: Sequence[Any],
-        max_iterations: int | None = MAX_ITERATIONS,
-    ) -> None:
-        grid = runtime.checked_grid(grid)
-        self.compilation = runtime.compile(kernel, args)
-        self.function = self.compilation.stages[0].function
-        self.args = runtime.copy_arguments(args, to_host=True)
-        self.values, arrays = runtime.host_arguments(kernel, self.args)
-        self.printed: list[str] = []
-        self.context = Context(
-            grid, Memory(arrays), output=self.printed.append, max_iterations=max_iterations
-        )
+    Arrays on a GPU are copied at once. Those on the CPU are copied when a run first writes to them.
+    """
+
+    def __init__(self, kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> None:
+        self.grid = (*runtime.checked_grid(grid), 1, 1, 1)[:3]
+        self.size = math.prod(self.grid)
+        compilation = runtime.compile(kernel, args)
+        self.name, self.function = compilation.name, compilation.stages[0].function
+        if runtime.bind(kernel, args).device() != "cpu":
+            args = runtime.copy_arguments(args, to_host=True)
+        self.values, self._arrays = runtime.host_arguments(kernel, args)
+
+    def context(
+        self, output: Callable[[str], object] = lambda text: None, max_iterations: int | None = MAX_ITERATIONS
+    ) -> Context:
+        """The state for one run, which starts from the arguments as they were given."""
+        memory = Memory(self._arrays, copy_on_write=True)
+        return Context(self.grid, memory, output=output, max_iterations=max_iterations)
 
     def number(self, block: Block) -> int:
         """The number of a block that is given by its number or its coordinates."""
-        grid = self.context.grid
+        grid = self.grid
         try:
             if not isinstance(block, Iterable):
-                if 0 <= operator.index(block) < self.context.size:
+                if 0 <= operator.index(block) < self.size:
                     return operator.index(block)
             elif len(block) <= 3:
                 return int(np.ravel_multi_index((*block, 0, 0, 0)[:3], grid, order="F"))
@@ -49,7 +52,7 @@ class Trial:
             pass
         raise ValueError(
             f"{block!r} is not a block of the grid {grid}: give its coordinates, or a number below "
-            f"{self.context.size}."
+            f"{self.size}."
         )
 
     def numbers(self, blocks: int | Iterable[Block] | None) -> list[int] | None:
@@ -59,9 +62,9 @@ class Trial:
         if isinstance(blocks, Iterable):
             chosen = sorted({self.number(block) for block in blocks})
         else:
-            count = min(max(blocks, 0), self.context.size) if isinstance(blocks, int | np.integer) else 0
-            chosen = np.linspace(0, self.context.size - 1, count).round().astype(int).tolist()
-        if not chosen and self.context.size:
+            count = min(max(blocks, 0), self.size) if isinstance(blocks, int | np.integer) else 0
+            chosen = np.linspace(0, self.size - 1, count).round().astype(int).tolist()
+        if not chosen and self.size:
             raise ValueError(
                 "`blocks` chooses no block: give a positive count, or a list such as [0, (3, 1)]."
             )

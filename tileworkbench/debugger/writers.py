@@ -67,7 +67,8 @@ class _Recorder(Monitor, Mapping[str, Writes]):
 
 def writes(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> Mapping[str, Writes]:
     """For each array argument, by its parameter's name, who last wrote each element in a run on copies."""
-    trial = Trial(kernel, grid, args, max_iterations=None)
-    trial.context.monitor = recorder = _Recorder(trial.context.memory)
-    execute(trial.function, trial.values, trial.context)
+    trial = Trial(kernel, grid, args)
+    context = trial.context(max_iterations=None)
+    context.monitor = recorder = _Recorder(context.memory)
+    execute(trial.function, trial.values, context)
     return recorder

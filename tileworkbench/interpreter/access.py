@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,22 @@ from ..ir import Op, Trait, types
 from ..ir.numerics import Array, from_bits, held_dtype, to_bits
 from .batch import Batch, first_true
 from .context import Context
-from .memory import TAG_SHIFT, Region
+from .memory import TAG_SHIFT, Layout, Region
 
 ALL = slice(None)
+
+
+class Partition(NamedTuple):
+    """A whole array cut into tiles that share no element. Tile axis `i` is the array's axis `order[i]`."""
+
+    layout: Layout
+    order: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The number of tiles along each axis."""
+        return tuple(-(-self.layout.array.shape[axis] // n) for axis, n in zip(self.order, self.shape))
 
 
 @dataclass(slots=True)
@@ -28,6 +41,9 @@ class Part:
     origins: Array
     extents: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
+    partition: Partition | None = None
+    tiles: Array | None = None
+    """Where the boxes are tiles of a `partition`, their indices in it."""
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -133,7 +149,7 @@ class Access:
     def store(self, tile: Array) -> None:
         bits = self.boxes(to_bits(tile, self.element))
         for part in self.parts:
-            cells = part.region.cells(self.width)
+            cells = part.region.cells(self.width, writing=True)
             if self.element.bits != 4:
                 part.write(cells, bits[part.key])
                 continue

@@ -6,6 +6,7 @@ strays is therefore caught even when its host address happens to lie in a neighb
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from types import SimpleNamespace
@@ -50,6 +51,11 @@ class Layout:
         return True
 
     @cached_property
+    def distinct(self) -> bool:
+        """Whether it is plain that no two elements share an address."""
+        return self._nested and self.run * math.prod(size for _, size in self.axes) == self.array.nbytes
+
+    @cached_property
     def _run_starts(self) -> Array:
         starts = np.zeros(1, np.int64)
         for stride, size in self.axes:
@@ -72,7 +78,7 @@ class Layout:
 class Region:
     """The arrays that start at one address, which is all that a pointer can tell apart."""
 
-    def __init__(self, number: int, arrays: Mapping[str, Array]) -> None:
+    def __init__(self, number: int, arrays: Mapping[str, Array], copy_on_write: bool = False) -> None:
         self.name, first = next(iter(arrays.items()))
         self.address: int = first.ctypes.data
         bounds = [byte_bounds(array) for array in arrays.values() if array.size]
@@ -83,15 +89,16 @@ class Region:
         self.dense = any(not one.axes and one.length == self.length for one in self.layouts.values())
         self.origin = (number << TAG_SHIFT) + _MIDDLE + (self.start & _KEPT_BITS)
         """The interpreter's pointer to the first byte."""
-        self._cells: dict[int, Array] = {}
+        self._copy_on_write = copy_on_write
+        data = self.start, copy_on_write or not self.writeable
+        interface = {"version": 3, "shape": (self.length,), "typestr": "|u1", "data": data}
+        self._bytes = np.asarray(SimpleNamespace(__array_interface__=interface))
 
-    def cells(self, width: int) -> Array:
+    def cells(self, width: int, *, writing: bool = False) -> Array:
         """The region, gaps included, as unsigned integers of `width` bytes."""
-        if width not in self._cells:
-            layout = {"shape": (self.length // width,), "typestr": np.dtype(f"u{width}").str, "version": 3}
-            interface = {**layout, "data": (self.start, not self.writeable)}
-            self._cells[width] = np.asarray(SimpleNamespace(__array_interface__=interface))
-        return self._cells[width]
+        if writing and self._copy_on_write:
+            self._bytes, self._copy_on_write = self._bytes.copy(), False
+        return self._bytes[: self.length - self.length % width].view(f"u{width}")
 
     def covers(self, offsets: Array, width: int) -> Array:
         """Whether the `width` bytes at each offset belong to one of the arrays."""
@@ -100,24 +107,29 @@ class Region:
             first |= other
         return first
 
-    def is_array(self, offset: int, shape: list[int], strides: list[int], width: int) -> bool:
-        """Whether a view at this byte offset, with strides in elements, is exactly one of the arrays."""
-        return any(
-            (one.base, one.array.itemsize, list(one.array.shape)) == (offset, width, shape)
-            and all(n <= 1 or s * width == t for n, s, t in zip(shape, strides, one.array.strides))
-            for one in self.layouts.values()
-        )
+    def layout_of(self, offset: int, shape: list[int], strides: list[int], width: int) -> Layout | None:
+        """The array, if any, that is exactly the view at this byte offset with these strides in elements."""
+        for one in self.layouts.values():
+            if (one.base, one.array.itemsize, list(one.array.shape)) == (offset, width, shape) and all(
+                n <= 1 or s * width == t for n, s, t in zip(shape, strides, one.array.strides)
+            ):
+                return one
+        return None
 
 
 class Memory:
-    """Regions are numbered from 1; number 0 is for pointers into none of them."""
+    """Regions are numbered from 1; number 0 is for pointers into none of them.
 
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        self.arrays = arrays
+    With `copy_on_write`, the kernel writes to private copies and the arrays stay as they are.
+    """
+
+    def __init__(self, arrays: Mapping[str, Array], *, copy_on_write: bool = False) -> None:
         groups: dict[int, dict[str, Array]] = {}
         for name, array in arrays.items():
             groups.setdefault(array.ctypes.data, {})[name] = array
-        self.regions = [Region(number, group) for number, group in enumerate(groups.values(), 1)]
+        self.regions = [
+            Region(number, group, copy_on_write) for number, group in enumerate(groups.values(), 1)
+        ]
         self._by_address = {region.address: region for region in self.regions}
         self._variables: dict[str, Region] = {}
         self.version = 0

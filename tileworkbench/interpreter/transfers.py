@@ -70,7 +70,7 @@ def atomic(op: Op, result_used: bool) -> Step:
         expected = access.boxes(batch.values[op["expected"]]) if op.spec is ops.atomic_cas_tko else None
         old = np.zeros(values.shape, values.dtype) if expected is None else expected.copy()
         for part in access.parts:
-            cells, offsets = part.region.cells(access.width), part.offsets().reshape(-1)
+            cells, offsets = part.region.cells(access.width, writing=True), part.offsets().reshape(-1)
             given = values[part.key]
             before = cells[offsets]
             if expected is not None:

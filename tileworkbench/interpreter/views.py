@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ir import Op, types
 from ..ir.numerics import Array, held_dtype
-from .access import ALL, Access, Part, runs, through_pointers, verb
+from .access import Access, Part, Partition, runs, through_pointers, verb
 from .batch import Batch, first_true
 from .context import Context, Step
 from .faults import Fault, TileOutside
@@ -54,6 +54,13 @@ def view_shape(op: Op) -> Step:
     return step
 
 
+def _lies_inside(part: Part, width: int) -> bool:
+    below, above = part.reach()
+    if int(part.origins.min()) < below or int(part.origins.max()) + above >= part.region.length // width:
+        return False
+    return part.region.dense or bool(part.region.covers(part.offsets() * width, width).all())
+
+
 class Tiling:
     """How a load, store or atomic cuts its view into tiles. All axes are in the tile's order."""
 
@@ -72,6 +79,7 @@ class Tiling:
         self.order = np.array(setting("dim_map") or range(rank), np.intp)
         self.steps = np.array(setting("steps") or self.shape, np.int64)
         self.sizes = np.array(self.shape, np.int64)
+        self.adjacent = rank > 0 and (self.steps == self.sizes).all()
         self.unchecked = np.array(op["inbounds"], bool) if any(op["inbounds"]) else None
 
     def access(self, batch: Batch, context: Context, lanes: int) -> Access:
@@ -101,7 +109,7 @@ class Tiling:
             self._report_unchecked(batch, context, starts, sizes, cut)
             failed = cut.any(axis=1) | outside.any(axis=1)
 
-        access = self._by_box(context, view, strides, starts, extents)
+        access = self._by_box(context, view, strides, index, extents)
         if access is None:
             positions = [
                 np.where(np.arange(n) < extents[:, [axis]], starts[:, [axis]] + np.arange(n), -1)
@@ -113,40 +121,31 @@ class Tiling:
         return access
 
     def _by_box(
-        self, context: Context, view: Array, strides: Array, starts: Array, extents: Array
+        self, context: Context, view: Array, strides: Array, index: Array, extents: Array
     ) -> Access | None:
         """The quick way, a box per lane; `None` unless every box plainly lies in its array."""
-        access = Access(self.element, (len(starts), *self.shape), self.shape)
         if self.element.bits == 4:
             return None
-        rank, width = len(self.shape), access.width
-        corners = view[:, 0] + (starts * strides).sum(axis=1) * width
-        keys = extents if len(view) == 1 else np.hstack([extents, strides, view[:, :1] >> TAG_SHIFT])
-        for rows in runs(keys):
-            first = 0 if rows is ALL else rows[0]  # type: ignore[index]
-            extent = tuple(extents[first].tolist())
-            if 0 in extent:
+        access = Access(self.element, (len(index), *self.shape), self.shape)
+        rank, width, shared = len(self.shape), access.width, len(view) == 1
+        corners = view[:, 0] + (index * self.steps * strides).sum(axis=1) * width
+        for rows in runs(extents if shared else np.hstack([extents, strides, view[:, :1] >> TAG_SHIFT])):
+            first = 0 if isinstance(rows, slice) else rows[0]
+            if 0 in (extent := tuple(extents[first].tolist())):
                 continue
-            own = first if len(view) > 1 else 0
-            base, *layout = view[own].tolist()
+            own = 0 if shared else first
+            base, *fields = view[own].tolist()
             region = context.memory.region(base >> TAG_SHIFT)
             if region is None or not (region.writeable or verb(self.op) == "load"):
                 return None
             offsets = corners[rows] - region.origin
             part = Part(region, rows, offsets // width, extent, tuple(strides[own].tolist()))
-            if len(view) > 1 or not region.is_array(
-                base - region.origin, layout[:rank], layout[rank:], width
-            ):
-                below, above = part.reach()
-                if (
-                    int(part.origins.min()) < below
-                    or int(part.origins.max()) + above >= region.length // width
-                ):
-                    return None
-                if (offsets % width).any():
-                    return None
-                if not region.dense and not region.covers(part.offsets() * width, width).all():
-                    return None
+            layout = shared and region.layout_of(base - region.origin, fields[:rank], fields[rank:], width)
+            if not layout and ((offsets % width).any() or not _lies_inside(part, width)):
+                return None
+            if layout and layout.distinct and self.adjacent:
+                part.partition = Partition(layout, tuple(self.order.tolist()), self.shape)
+                part.tiles = index[rows]
             access.parts.append(part)
         return access
 
