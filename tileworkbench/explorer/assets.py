@@ -6,6 +6,8 @@ from pathlib import Path
 
 _WEB = Path(__file__).parent / "web"
 _IMPORT = re.compile(r'^import \{.*\} from "\./(\w+\.js)";\n', re.MULTILINE)
+# Every widget carries its own copy of the code, so indentation and comment lines are left out.
+_NEEDLESS = re.compile(r"^ *(?://.*|/?\*[* /].*|/\*\*)?\n|^ +", re.MULTILINE)
 
 
 @cache
@@ -21,7 +23,7 @@ def script(entry: str) -> str:
             modules[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", text), flags=re.MULTILINE)
 
     include(entry)
-    return "\n".join(modules.values())
+    return _NEEDLESS.sub("", "".join(modules.values()))
 
 
 @cache

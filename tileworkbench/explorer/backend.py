@@ -54,11 +54,11 @@ def machine_pane(
 def backend_report(compilation: Compilation) -> Backend:
     """Resources and remarks. Those of the kernel as a whole stand at its `def` line."""
     used = compilation.resources
-    spills = f"{used.spill_bytes:,} B" if used.spill_bytes else "no"
+    spills: Literal["warning", "info"] = "warning" if used.spill_bytes else "info"
     resources = [
         {"label": "registers", "value": str(used.registers), "level": "info"},
         {"label": "shared", "value": f"{used.shared_bytes / 1024:.3g} KiB", "level": "info"},
-        {"label": "spills", "value": spills, "level": "warning" if used.spill_bytes else "info"},
+        {"label": "spilled", "value": f"{used.spill_bytes:,} B", "level": spills},
     ]
     if used.spill_bytes:
         advice = _SPILL_ADVICE
@@ -66,7 +66,7 @@ def backend_report(compilation: Compilation) -> Backend:
         advice = _REGISTER_ADVICE
     else:
         advice = _SHARED_ADVICE if used.shared_bytes > _LARGE_SHARED_BYTES else None
-    notes = [Note("warning" if used.spill_bytes else "info", STAGE, f"{used}.", compilation.loc, advice)]
+    notes = [Note(spills, STAGE, f"{used}.", compilation.loc, advice)]
     for remark in compilation.backend_remarks:
         level: Literal["warning", "info"] = "warning" if "spill" in remark.message else "info"
         notes.append(

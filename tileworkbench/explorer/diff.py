@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from difflib import SequenceMatcher
 
 from .records import Pane, Row
@@ -24,8 +23,8 @@ def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int
     rows: list[Row] = []
     old = new = 0
     for i, j in [*pairs, (len(before), len(after))]:
-        rows += [replace(row, sign="-", label=None) for row in before[old:i]]
-        rows += [replace(row, sign="+") for row in after[new:j]]
+        rows += [row.but(sign="-", label=None) for row in before[old:i]]
+        rows += [row.but(sign="+") for row in after[new:j]]
         rows += after[j : j + 1]
         old, new = i + 1, j + 1
     return rows
@@ -51,8 +50,8 @@ def common_order(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[
 def compare(before: Pane, after: Pane) -> list[Row]:
     """The rows of `after` against those of another compilation, with which it shares no op."""
     incidental = _INCIDENTAL[after.language]
-    old = [replace(row, lines=None, callers=None, origins=None) for row in before.current_rows]
-    new = [replace(row, sign=None) if row.sign else row for row in after.current_rows]
+    old = [row.but(lines=None, callers=None, origins=None) for row in before.current_rows]
+    new = [row.but(sign=None) if row.sign else row for row in after.current_rows]
     keys = [[incidental.sub("", row.text) for row in rows] for rows in (old, new)]
     if keys[0] == keys[1]:
         return new

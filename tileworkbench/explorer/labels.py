@@ -36,12 +36,22 @@ def _describe(constraint: object) -> str:
     return "..."
 
 
+def settings(compilation: Compilation) -> list[str]:
+    """The options that a compilation was made with."""
+    off = ", ".join(compilation.disabled_passes)
+    return [
+        str(compilation.arch),
+        f"bytecode {compilation.bytecode_version}",
+        f"without {off}" if off else "all passes",
+        "planned" if compilation.planning else "unplanned",
+        ", ".join(f"{name}={value}" for name, value in compilation.hints.select(compilation.arch).items())
+        or "no hints",
+    ]
+
+
 def distinct_labels(compilations: list[Compilation]) -> list[str]:
     """Each kernel's name and, where it has several compilations, whatever differs between them."""
-    facts = [
-        [str(c.arch), f"bytecode {c.bytecode_version}", *map(_describe, c.signature.parameters)]
-        for c in compilations
-    ]
+    facts = [[*settings(c), *map(_describe, c.signature.parameters)] for c in compilations]
     differing = {}
     for name in {c.name for c in compilations}:
         columns = zip_longest(*(row for c, row in zip(compilations, facts) if c.name == name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
+from typing import Any
 
 from ..ir import Function, Op, ops
 from ..ir.printer import Line, Names, print_lines
@@ -20,7 +21,7 @@ class Listings:
         self.functions = functions
         self.sources = sources
         self._printed: dict[int, tuple[list[Line], list[Row]]] = {}
-        self._links: dict[tuple[Op, tuple[int, ...]], tuple[tuple[int, ...] | None, ...]] = {}
+        self._links: dict[tuple[Op, tuple[int, ...]], tuple[Any, Any, str | None]] = {}
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -33,21 +34,21 @@ class Listings:
             names.assign(function)
         return names
 
-    def link(self, row: Row, op: Op, stage: int) -> Row:
+    def link(self, row: Row, op: Op, stage: int) -> None:
         """Ties a row to an op of some stage, and through it to its relatives."""
-        row.op = op.spec.name
-        row.origins = origins = self.lineage.steps[stage].origins[op]
+        origins = self.lineage.steps[stage].origins[op]
         if (op, origins) not in self._links:
             locs = [op.loc, *(self.lineage.roots[origin].loc for origin in origins)]
-            self._links[op, origins] = self.sources.rows_of(locs), self.sources.callers_of(op.loc)
-        row.lines, row.callers = self._links[op, origins]
-        return row
+            types = ", ".join([str(result.type) for result in op.results]) or None
+            self._links[op, origins] = self.sources.rows_of(locs), self.sources.callers_of(op.loc), types
+        row.op, row.origins = op.spec.name, origins
+        row.lines, row.callers, row.type = self._links[op, origins]
 
     def pane(self, stage: int, *, changes: bool = True) -> Pane:
         """A stage's IR, by default merged with that of the stage before."""
         lines, rows = self._print(stage)
         used = self.functions[stage].ops
-        if stage and changes:
+        if stage and changes and self.functions[stage] is not self.functions[stage - 1]:
             step = self.lineage.steps[stage]
             old_lines, old_rows = self._print(stage - 1)
             pairs = diff.common_order(_keys(old_lines, {}), _keys(lines, step.revised))
@@ -65,7 +66,6 @@ class Listings:
             for row, (_, op) in zip(rows, lines):
                 if op:
                     self.link(row, op, stage)
-                    row.type = ", ".join([str(result.type) for result in op.results]) or None
                     row.rule = op.rule
                     row.assumption = op.spec in (ops.assume, ops.known) or None
             rows[0].lines = self.sources.rows_of([self.functions[stage].loc])

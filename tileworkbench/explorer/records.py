@@ -39,6 +39,10 @@ class Row:
     fields: list[tuple[str, str, str]] | None = None
     """In the hex view, each field's bytes, name and decoded value."""
 
+    def but(self, **changes: Any) -> Row:
+        """A copy with some fields changed; quicker than `dataclasses.replace`."""
+        return Row(**vars(self) | changes)
+
     @property
     def selection(self) -> Selection:
         """What choosing this row selects."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from html import escape
+from itertools import groupby
 
 from .records import Note, Row, StageSummary, count
 from .syntax import tokens
@@ -59,33 +60,45 @@ def _view_html(view: BaseView, label: str, budget: int, *, is_open: bool) -> str
     facts = [overview.get("arch"), overview["version"] and f"bytecode {overview['version']}"]
     head = f'<b>{_text(label)}</b> <span style="{_MUTED}">{_text(" · ".join(filter(None, facts)))}</span>'
     error = f'<pre style="{_CODE};color:#d55">{escape(overview["error"][:2000])}</pre>' if view.error else ""
-    stages = [
-        stage for stage in view.stages if stage.kind in ("ir", "bytecode") and stage.status != "skipped"
-    ]
-    accounts = {stage.name: _account(stage, overview["notes"]) for stage in stages}
-    if _size("".join(accounts.values())) > budget // 2:
-        accounts = dict.fromkeys(accounts, "")
-    budget -= _size(head + error + "".join(accounts.values())) + 350 * len(stages)
+    final = _listing(_folded(view.pane(view.opening).current_rows), budget // 2, highlight=True)
+    stages = _stages_html(view, overview["notes"], budget - _size(head + error + final))
+    return _details(head, f'<div style="margin:4px 0 4px 16px">{error}{stages}{final}</div>', is_open)
 
-    # The final IR may take half of the room. The other stages share the rest, the shortest first.
-    listings = {view.opening: _listing(view.pane(view.opening).current_rows, budget // 2, highlight=True)}
-    budget -= _size(listings[view.opening])
-    others = [s for s in stages if s.name != view.opening and (s.size or s.added or s.removed or s.changed)]
-    others.sort(key=lambda stage: (not stage.is_pass, stage.added + stage.removed + stage.changed))
-    for i, stage in enumerate(others):
-        if stage.kind == "ir" and len(view.listings.functions[0].ops) <= _MOST_OPS_DIFFED:
+
+def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
+    """The rail in one line, which opens to each stage's account and changes."""
+    stages = [s for s in view.stages if s.kind in ("ir", "bytecode") and s.status != "skipped"]
+    busy = [s for s in stages if s.size or s.added or s.removed or s.changed or s.status != "done"]
+    rail = " → ".join(map(_heading, busy))
+    bodies = {stage.name: _account(stage, notes) for stage in stages}
+
+    def html() -> str:
+        inner = "".join(_details(_heading(stage), bodies[stage.name], False) for stage in stages)
+        return _details(rail, f'<div style="margin:4px 0 4px 16px">{inner}</div>', False)
+
+    budget -= _size(html())
+    if budget < 0:
+        return f"<div>{rail}</div>"
+    if all(len(function.ops) <= _MOST_OPS_DIFFED for function in view.listings.functions):
+        # The shortest go first, and pass on the room that they leave.
+        listed = [s for s in busy if s.kind == "ir" and (s.is_pass or s.name != view.opening)]
+        listed.sort(key=lambda stage: (not stage.is_pass, stage.added + stage.removed + stage.changed))
+        for i, stage in enumerate(listed):
             rows = view.pane(stage.name).rows
-            rows = [row for row in rows if row.sign] if stage.is_pass else rows
-            listings[stage.name] = _listing(rows, budget // (len(others) - i), highlight=False)
-            budget -= _size(listings[stage.name])
+            rows = [row for row in rows if row.sign] if stage.is_pass else _folded(rows)
+            listing = _listing(rows, budget // (len(listed) - i), highlight=False)
+            bodies[stage.name] += listing
+            budget -= _size(listing)
+    return html()
 
-    body = "".join(
-        _details(
-            _heading(stage), accounts[stage.name] + listings.get(stage.name, ""), stage.name == view.opening
-        )
-        for stage in stages
-    )
-    return _details(head, f'<div style="margin:4px 0 4px 16px">{error}{body}</div>', is_open)
+
+def _folded(rows: list[Row]) -> list[Row]:
+    folded = []
+    for is_assumption, group in groupby(rows, key=lambda row: row.assumption):
+        run = list(group)
+        indent = run[0].text.removesuffix(run[0].text.lstrip())
+        folded += [Row(f"{indent}… {count(len(run), 'assumption')}")] if is_assumption and run[1:] else run
+    return folded
 
 
 def _heading(stage: StageSummary) -> str:
@@ -118,7 +131,7 @@ def _account(stage: StageSummary, notes: list[Note]) -> str:
 def _listing(rows: list[Row], budget: int, *, highlight: bool) -> str:
     """As many rows as fit. Highlighting goes first when room is short."""
     lines: list[str] = []
-    room = budget
+    room = budget - len(_CODE)
     for row in rows:
         line = _line(row, highlight)
         room -= _size(line) + _BYTES_PER_SAVED_LINE
@@ -129,7 +142,7 @@ def _listing(rows: list[Row], budget: int, *, highlight: bool) -> str:
             break
         lines.append(line)
     text = "\n".join(lines)
-    return f'<pre style="{_CODE}">{text}</pre>' if lines else ""
+    return f'<pre style="{_CODE}">{text}</pre>' if lines and budget > 2 * len(_CODE) else ""
 
 
 def _line(row: Row, highlight: bool) -> str:

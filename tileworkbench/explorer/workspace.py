@@ -11,7 +11,7 @@ from typing import Any
 from ..compiler import Compilation
 from ..ir import Version
 from ..toolchain import ARCHITECTURES
-from .labels import distinct_labels
+from .labels import distinct_labels, settings
 from .records import Pane
 from .syntax import BROWSER_GRAMMARS
 from .view import BaseView, BytecodeView, View
@@ -116,7 +116,8 @@ class Workspace:
 
     def _legend(self, *numbers: int) -> tuple[str, str]:
         """Names two views by the settings in which they differ or, with none, by their labels."""
-        first, second = (_settings(self.views[n]) for n in numbers)
+        views = [self.views[n] for n in numbers]
+        first, second = (settings(view.compilation) if isinstance(view, View) else [] for view in views)
         differing = [(a, b) for a, b in zip(first, second) if a != b]
         if not differing:
             differing = [(self._labels.get(numbers[0], "other"), self._labels.get(numbers[1], "this"))]
@@ -157,11 +158,3 @@ class Workspace:
             with self._lock:
                 self._register((view, wanted), variant)
         return self._numbers[view, wanted]
-
-
-def _settings(view: BaseView) -> list[str]:
-    if not isinstance(view, View):
-        return []
-    off = ", ".join(sorted(view.compilation.disabled_passes))
-    passes = f"without {off}" if off else "all passes"
-    return [str(view.compilation.arch), f"bytecode {view.compilation.bytecode_version}", passes]

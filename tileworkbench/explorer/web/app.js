@@ -26,6 +26,7 @@ export class App {
       this.listing.status,
     );
     this.node.addEventListener("tileworkbench:select", (event) => this.selectFromEditor(event.detail));
+    this.node.addEventListener("mouseenter", () => this.prefetch());
     this.refresh();
   }
 
@@ -57,7 +58,7 @@ export class App {
   async togglePass({ name, switch: toggled }) {
     const isOff = (stage) => stage.switch && (stage.status === "off") !== (stage.switch === toggled);
     const disabled = this.overview.stages.filter(isOff).map((stage) => stage.switch);
-    const { view, error } = await this.store.ask(["variant", this.base, { disabled }]);
+    const { view, error } = await this.wait(["variant", this.base, { disabled }]);
     if (error) return this.complain(error);
     Object.assign(this, { stageName: view === this.base ? name : null, selection: null });
     this.listing.wantsDiff = true;
@@ -68,7 +69,7 @@ export class App {
     const ticket = (this.opening = {});
     const isCurrent = () => ticket === this.opening;
     const { ask } = this.store;
-    const other = !comparison || "view" in comparison ? comparison : await ask(["variant", view, comparison]);
+    const other = !comparison || "view" in comparison ? comparison : await this.wait(["variant", view, comparison]);
     const overview = await ask(["overview", view]);
     if (!isCurrent()) return;
     this.node.hidden = false;
@@ -101,6 +102,14 @@ export class App {
     load("otherBackend", ["backend", against]);
   }
 
+  /** Asks for something that has to be compiled first, and shows that it is under way. */
+  async wait(request) {
+    this.node.ariaBusy = true;
+    const answer = await this.store.ask(request);
+    this.node.ariaBusy = false;
+    return answer;
+  }
+
   complain(message) {
     fill(this.banner, message);
   }
@@ -112,7 +121,6 @@ export class App {
 
   async show(name) {
     const ticket = (this.showing = {});
-    const request = (stage) => this.store.ask(["pane", this.view, stage, this.against]);
     this.stageName = name;
     const failed = this.overview.stages.find((stage) => stage.status === "failed");
     this.complain(failed && failed.name !== name && `Compilation stopped at ${failed.name}: ${this.overview.headline}`);
@@ -120,13 +128,21 @@ export class App {
     this.source.draw();
     // The last pane stays up for a moment, so that quick answers do not flicker.
     const spinner = setTimeout(() => ticket === this.showing && this.listing.setPane(null), SPINNER_DELAY);
-    const pane = await request(name);
+    const pane = await this.store.ask(["pane", this.view, name, this.against]);
     clearTimeout(spinner);
     if (ticket !== this.showing) return;
     this.listing.setPane({ rows: [], ...pane });
-    const index = this.overview.stages.indexOf(this.stage);
-    for (const neighbour of [this.overview.stages[index + 1], this.overview.stages[index - 1]]) {
-      if (neighbour?.kind === "ir") request(neighbour.name);
+    this.prefetch();
+  }
+
+  /** Once the user is at work in the explorer, fetches the IR of the other stages, the nearest first. */
+  async prefetch() {
+    if (!this.overview || !this.node.matches(":hover, :focus-within")) return;
+    const { showing, view, against } = this;
+    const { stages } = this.overview;
+    const distance = (stage) => Math.abs(stages.indexOf(stage) - stages.indexOf(this.stage));
+    for (const stage of stages.filter((each) => each.kind === "ir").sort((a, b) => distance(a) - distance(b))) {
+      if (showing === this.showing) await this.store.ask(["pane", view, stage.name, against]);
     }
   }
 
@@ -157,7 +173,7 @@ export class App {
   }
 
   async savePage() {
-    const { filename, html, error } = await this.store.ask(["page", this.view, this.against]);
+    const { filename, html, error } = await this.wait(["page", this.view, this.against]);
     if (error) this.complain(error);
     else download(filename, html);
   }

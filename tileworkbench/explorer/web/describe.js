@@ -47,13 +47,23 @@ export function describeRow(app, pane, row, field) {
   ];
 }
 
+function describeCursor(app, pane, cursor) {
+  if (cursor?.op) {
+    const type = cursor.type && el("span.twx-type", {}, ` ${cursor.type}`);
+    return [el("b.twx-op", {}, cursor.op), type, `   ${pane.meanings[cursor.op]}`];
+  }
+  const line = app.overview.source[app.selection.lines?.[0]];
+  return line ? [`line ${line.label}   `, el("code", {}, line.text.trim())] : "This line has no source of its own.";
+}
+
 export function describeSelection(app, pane, cursor, count) {
   if (!app.selection) {
-    const key = (text) => el("kbd", {}, text);
-    return [el("span.twx-hint", {}, "Choose a line to follow it through every stage.", key("← →"), "stages", key("↑ ↓"), "lines", key("/"), "search")];
+    const keys = Object.entries({ "← →": "stages", "↑ ↓": "lines", "/": "search" });
+    const hints = keys.flatMap(([key, use]) => [el("kbd", {}, key), use]);
+    return el("span.twx-hint", {}, "Choose a line to follow it through every stage.", hints);
   }
-  const what = cursor?.op
-    ? [el("b.twx-op", {}, cursor.op), cursor.type && el("span.twx-type", {}, ` ${cursor.type}`), `  ${pane.meanings[cursor.op] ?? ""}`]
-    : where(app, { lines: app.selection.lines?.slice(0, 1) });
-  return [el("span.twx-chosen", {}, what), el("span.twx-count", {}, `${count || "none"} related in ${app.stageName}`)];
+  return [
+    el("span.twx-chosen", {}, describeCursor(app, pane, cursor)),
+    el("span.twx-count", {}, `${count || "none"} related in ${app.stageName}`),
+  ];
 }

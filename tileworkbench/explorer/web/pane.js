@@ -91,7 +91,7 @@ export class PaneView {
     this.foldButton.hidden = !pane?.rows.some((row) => row.assumption);
     this.foldButton.setAttribute("aria-pressed", !this.fold);
     this.copyButton.disabled = this.downloadButton.disabled = !pane?.rows.length;
-    const waiting = ["ptx", "sass"].includes(this.app.stage.kind) ? "tileiras is running" : "Loading";
+    const waiting = ["ptx", "sass"].includes(this.app.stage.kind) ? "tileiras is running" : "Waiting for the notebook's kernel";
     fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && "No differences.");
   }
 

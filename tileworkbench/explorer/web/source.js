@@ -35,27 +35,40 @@ export class SourceView {
     this.app = app;
     this.node = el("div.twx-source", { tabindex: 0, role: "listbox", "aria-label": "Source" });
     this.node.addEventListener("click", (event) => {
-      const index = event.target.closest("[data-index]")?.dataset.index;
-      if (index && getSelection().isCollapsed) app.select({ lines: [Number(index)] });
+      const row = event.target.closest("[data-index]");
+      if (row && getSelection().isCollapsed) this.choose(Number(row.dataset.index));
     });
+  }
+
+  row(index) {
+    return this.node.querySelector(`[data-index="${index}"]`);
+  }
+
+  /** Selects a line, and keeps it under the pointer while notes open and close above it. */
+  choose(index) {
+    const offset = this.row(index).offsetTop - this.node.scrollTop;
+    this.app.select({ lines: [index] });
+    this.node.scrollTop = this.row(index).offsetTop - offset;
+    this.reveal(index);
   }
 
   draw() {
     const { app } = this;
-    const notes = [...app.overview.notes, ...(app.backend?.notes ?? [])];
+    // A rule that simply applied is listed with its pass, and would only crowd the source.
+    const notes = [...app.overview.notes, ...(app.backend?.notes ?? [])].filter((note) => note.kind !== "applied");
     const lines = app.overview.source.map((row, i) => drawLine(app, row, i, notes.filter((n) => n.row === i)));
     fill(this.node, el("div.twx-source-lines", {}, lines.flat()));
   }
 
   /** Scrolls a row into view, and the first note under it. */
   reveal(index) {
-    const row = this.node.querySelector(`[data-index="${index}"]`);
+    const row = this.row(index);
     if (!row) return;
     const { scrollTop, clientHeight } = this.node;
-    const last = row.nextElementSibling ?? row;
-    if (row.offsetTop < scrollTop || last.offsetTop + last.offsetHeight > scrollTop + clientHeight) {
-      this.node.scrollTop = row.offsetTop - clientHeight / 4;
-    }
+    const last = row.nextElementSibling?.matches(".twx-note") ? row.nextElementSibling : row;
+    const overhang = last.offsetTop + last.offsetHeight - scrollTop - clientHeight;
+    if (row.offsetTop < scrollTop || overhang > 2 * row.offsetHeight) this.node.scrollTop = row.offsetTop - 2 * row.offsetHeight;
+    else if (overhang > 0) this.node.scrollTop += overhang + 4;
   }
 
   /** Chooses the next line with text above or below the chosen one. */

@@ -1,0 +1,256 @@
+"""The explorer in a real JupyterLab."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+KERNEL = """\
+import numpy as np
+import tileworkbench as tw, tileworkbench.tile as ct
+
+@ct.kernel
+def blend(x, out, TILE: ct.Constant[int]):
+    tile = ct.load(x, (ct.bid(0),), (TILE,))
+    product = tile * tile
+    total = product + tile
+    twice = total * total
+    ct.store(out, (ct.bid(0),), twice + twice)
+
+x, out = np.ones(256, np.float32), np.ones(256, np.float32)
+"""
+SHOW = KERNEL + "tw.compile(blend, (x, out, 64), arch='sm_90')"
+FMA = "fma"
+
+
+class Explorer:
+    def __init__(self, notebook, cell=0):
+        self.notebook = notebook
+        self.page = notebook.lab.page
+        self.root = notebook.cell(cell).locator(".tw-explorer")
+        self.pane = self.find(".twx-pane")
+        self.related = self.find(".twx-pane .twx-row.is-related")
+        self.related_source = self.find(".twx-source .twx-row.is-related")
+
+    def find(self, selector, text=None):
+        return self.root.locator(selector, has_text=text)
+
+    def stage(self, name):
+        return self.find(f'.twx-stage[data-stage="{name}"]')
+
+    def show(self, name):
+        self.stage(name).locator(".twx-stage-name").click()
+        self.expect_stage(name)
+
+    def expect_stage(self, name):
+        expect(self.pane).to_have_attribute("data-stage", name)
+
+    def rows(self, op, sign=None):
+        return self.find(f'.twx-pane .twx-row[data-op="{op}"]' + (f'[data-sign="{sign}"]' if sign else ""))
+
+    def download(self, label):
+        with self.page.expect_download() as download:
+            self.root.get_by_label(label).click()
+        return download.value.path()
+
+
+def run(lab, *sources):
+    notebook = lab.notebook(sources)
+    notebook.run()
+    return Explorer(notebook)
+
+
+def test_stages_diffs_keys_search_copy_and_download(lab):
+    explorer = run(lab, SHOW)
+    explorer.expect_stage("Tile IR")
+    expect(explorer.stage(FMA)).to_contain_text(re.compile(r"\+1−2[\d.]+ ms"))
+    expect(explorer.stage("split-loops")).to_have_class(re.compile("is-unchanged"))
+    expect(explorer.rows("fma")).to_contain_text("%total = fma %tile, %tile, %tile")
+
+    explorer.rows("fma").locator(".twx-op").hover()
+    expect(explorer.find(".twx-tooltip")).to_contain_text(re.compile(r"fma tile<64xf32>\w.*line 8"))
+    expect(explorer.rows("assume")).to_have_count(0)
+    explorer.root.get_by_role("button", name="Assumptions").click()
+    expect(explorer.rows("assume").first).to_be_visible()
+
+    explorer.show(FMA)
+    expect(explorer.find(".twx-outcome")).to_contain_text("Added 1 fma; removed")
+    expect(explorer.find(".twx-remark", "declined")).to_contain_text("use")
+    lab.page.keyboard.press("d")
+    expect(explorer.rows("mulf", "-")).to_contain_text("%product")
+    expect(explorer.rows("fma", "+")).to_be_visible()
+    lab.page.keyboard.press("Home")
+    explorer.expect_stage("front end")
+    lab.page.keyboard.press("ArrowDown")
+    expect(explorer.find(".twx-stage").nth(1)).to_be_focused()
+    lab.page.keyboard.press("ArrowLeft")
+    explorer.expect_stage("front end")
+
+    lab.page.keyboard.type("/mulf")
+    lab.page.keyboard.press("Enter")
+    expect(explorer.find(".twx-found")).to_have_text("1/2")
+    expect(explorer.related_source).to_contain_text("product = tile * tile")
+    assert explorer.notebook.evaluate("return panel.model.cells.length;") == 1
+
+    text = explorer.download("Download").read_text()
+    assert text.startswith("kernel @blend") and "array_load" in text
+    lab.page.context.grant_permissions(["clipboard-read"])
+    explorer.root.get_by_label("Copy").click()
+    assert lab.page.evaluate("navigator.clipboard.readText()") == text
+
+
+@pytest.mark.toolchain
+def test_selection_is_linked_from_source_to_sass_and_back(lab):
+    explorer = run(lab, SHOW)
+    explorer.find(".twx-source .twx-row", "total = product").click()
+    for stage, text in (("front end", "addf"), ("Tile IR", "fma"), ("PTX", "fma.rn"), ("SASS", "FFMA")):
+        explorer.show(stage)
+        expect(explorer.related.first).to_contain_text(text)
+    expect(explorer.find(".twx-resource").first).to_have_text(re.compile(r"\d+ registers"))
+    expect(explorer.find(".twx-note", "shared memory")).to_be_attached()
+
+    explorer.related.first.click()
+    explorer.show("front end")
+    expect(explorer.related).to_have_text([re.compile("mulf"), re.compile("addf")])
+
+    explorer.show("bytecode")
+    opcode = explorer.related.locator(".twx-byte").first
+    opcode.hover()
+    expect(explorer.find(".twx-tooltip")).to_contain_text("opcode")
+    explorer.find(".twx-hex-row[data-op=store_view_tko] .twx-byte").first.click()
+    expect(explorer.related_source).to_contain_text("ct.store")
+    explorer.find(".twx-section").first.click()
+    expect(explorer.find(".twx-hex-row").first).to_contain_text("7f 54 69 6c 65 49 52 00")
+    assert explorer.download("Download").read_bytes().startswith(b"\x7fTileIR")
+
+
+@pytest.mark.toolchain
+def test_switching_a_pass_off_comparing_targets_and_saving_a_page(lab):
+    explorer = run(lab, SHOW)
+    explorer.stage(FMA).get_by_role("checkbox").click()
+    expect(explorer.rows("fma", "-")).to_be_visible()
+    expect(explorer.rows("mulf", "+")).to_contain_text("%product")
+
+    saved = explorer.download("Save as an HTML page")
+    page = lab.page.context.browser.new_page()
+    page.set_content(saved.read_text(encoding="utf-8"))
+    page.locator('.twx-stage[data-stage="SASS"]').click()
+    page.get_by_label("Search").fill("FMUL")
+    expect(page.locator(".twx-row.is-match").first).to_be_visible()
+    page.close()
+
+    explorer.stage(FMA).get_by_role("checkbox").click()
+    expect(explorer.rows("fma", "+")).to_be_visible()
+    explorer.root.get_by_label("Compare with").select_option(label="vs bytecode 13.1")
+    explorer.show("bytecode")
+    expect(explorer.find('.twx-hex-row[data-sign="-"]').first).to_contain_text("13.1")
+    explorer.root.get_by_label("Compare with").select_option(label="vs sm_80")
+    explorer.show("PTX")
+    expect(explorer.find('.twx-row[data-sign="-"]', ".target")).to_contain_text("sm_80")
+    expect(explorer.find(".twx-legend")).to_have_text(["− sm_80", "+ sm_90"])
+
+
+def test_many_launches_give_one_explorer_and_an_edit_can_be_compared(lab):
+    launches = "for tile in [64] * 1000 + [128]:\n    ct.launch(None, (2,), blend, (x, out, tile))"
+    cell = f"%%tile --no-timing\n{KERNEL}{launches}"
+    explorer = run(lab, cell)
+    expect(explorer.root).to_have_count(1)
+    expect(explorer.find(".twx-facts")).to_contain_text("1,000 launches")
+    explorer.root.get_by_label("Kernel").select_option(label="blend (128)")
+    expect(explorer.rows("fma")).to_contain_text("tile<128xf32>")
+
+    explorer.notebook.edit(0, cell.replace("twice + twice", "twice - tile").replace("* 1000", "* 2"))
+    explorer.notebook.run()
+    explorer.root.get_by_label("Compare with").select_option(label="vs blend (64), previous run")
+    explorer.show("front end")
+    expect(explorer.rows("subf", "+")).to_have_count(1)
+    expect(explorer.rows("addf", "-")).to_have_count(1)
+    assert len(json.dumps(explorer.notebook.save().cells[0])) < 150_000
+
+
+def test_a_failed_stage_leaves_the_earlier_ones(lab):
+    source = KERNEL.replace("twice + twice", "ct.atan2(twice, tile)")
+    explorer = run(lab, f"%%tile --bytecode-version 13.1\n{source}ct.launch(None, (4,), blend, (x, out, 64))")
+    expect(explorer.rows("atan2")).to_be_attached()
+    expect(explorer.find(".twx-note.is-error")).to_contain_text("requires tileiras 13.2")
+    expect(explorer.stage("bytecode")).to_have_class(re.compile("is-failed"))
+    explorer.show("bytecode")
+    expect(explorer.find(".twx-failure")).to_contain_text("ct.atan2(twice, tile)")
+
+
+@pytest.mark.toolchain
+def test_the_ir_shows_while_tileiras_is_running(lab):
+    held_back = f"""{KERNEL}
+import os, time
+from unittest import mock
+from tileworkbench.toolchain import assemble
+
+def slow(*args, **options):
+    deadline = time.monotonic() + 60
+    while not os.path.exists("go on") and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return assemble(*args, **options)
+
+with mock.patch("tileworkbench.toolchain.assemble", slow):
+    display(compilation := tw.compile(blend, (x, out, 64), arch="sm_90"))
+    compilation.cubin
+"""
+    notebook = lab.notebook([held_back])
+    notebook.activate(0)
+    notebook.evaluate("jupyterapp.commands.execute('notebook:run-cell');")
+    explorer = Explorer(notebook)
+    try:
+        explorer.show(FMA)
+        expect(explorer.rows("fma")).to_be_attached()
+        explorer.stage("SASS").click()
+        expect(explorer.find(".twx-message")).to_have_text("tileiras is running")
+    finally:
+        (lab.root / "go on").touch()
+    explorer.expect_stage("SASS")
+    expect(explorer.find(".twx-outcome")).to_contain_text("instructions")
+
+
+def test_html_in_names_and_strings_stays_text(lab):
+    markup = "<img src=x onerror=window.injected=1>"
+    explorer = run(
+        lab,
+        f"""{KERNEL}
+def hostile(x):
+    ct.printf("</pre>{markup}%d", ct.bid(0))  # {markup}
+hostile.__name__ = "{markup}"
+tw.compile(ct.kernel(hostile), (x,))""",
+    )
+    expect(explorer.find(".twx-name")).to_have_text(markup)
+    expect(explorer.find(".twx-source")).to_contain_text(f"# {markup}")
+    explorer.find(".twx-pane .twx-string", markup).hover()
+    explorer.show("bytecode")
+    explorer.root.get_by_label("Search").fill("<img")
+    expect(explorer.find(".twx-row.is-match").first).to_contain_text(markup)
+    expect(explorer.find("img")).to_have_count(0)
+
+    explorer.notebook.reopen()
+    static = explorer.notebook.cell(0).locator(".jp-OutputArea")
+    expect(static).to_contain_text(f"</pre>{markup}")
+    expect(static.locator("img")).to_have_count(0)
+    assert lab.page.evaluate("window.injected") is None
+
+
+def test_themes_and_narrow_windows(lab):
+    explorer = run(lab, SHOW)
+    explorer.expect_stage("Tile IR")
+    size = lab.page.viewport_size
+    try:
+        lab.theme("dark")
+        expect(explorer.root).to_have_css("color", "rgb(227, 230, 234)")
+        lab.page.set_viewport_size({"width": 480, "height": 1500})
+        expect(explorer.find(".twx-rail")).to_have_css("display", "flex")
+        explorer.show("front end")
+        frame, button = explorer.root.bounding_box(), explorer.root.get_by_label("Download").bounding_box()
+        assert button["x"] + button["width"] <= frame["x"] + frame["width"] <= 480
+    finally:
+        lab.page.set_viewport_size(size)
+        lab.theme("light")
+    expect(explorer.root).to_have_css("color", "rgb(31, 35, 40)")

@@ -1,0 +1,65 @@
+import json
+import re
+import zlib
+
+import numpy as np
+
+import tileworkbench as tw
+import tileworkbench.tile as ct
+from tileworkbench import explorer
+
+
+def test_the_static_form_shows_stages_and_ir_without_running_the_assembler(compile_energy, monkeypatch):
+    monkeypatch.delattr("tileworkbench.toolchain.assemble")
+    compilation = compile_energy(tile=32).recompile()
+    bundle = explorer.mimebundle(compilation)
+    assert {"application/vnd.jupyter.widget-view+json", explorer.MIME_TYPE} <= set(bundle)
+    assert bundle["text/plain"] == "energy: compiled"
+    assert all(stage.name in bundle["text/html"] for stage in compilation.stages)
+    assert "fma" in bundle["text/html"] and not re.search("<(script|style|svg)", bundle["text/html"])
+
+
+def test_the_static_form_keeps_to_its_budget(compile_energy):
+    @ct.kernel
+    def long(x):
+        tile = ct.load(x, (0,), (16,))
+        for i in ct.static_iter(range(300)):
+            tile = tile * tile + i
+        ct.store(x, (0,), tile)
+
+    big = tw.compile(long, (np.ones(16, np.float32),))
+    many = [compile_energy(tile=2**n) for n in range(9)]
+    for subjects in (big, many):
+        for budget in (15_000, 40_000):
+            html = explorer.static_html(subjects, budget)
+            assert len(json.dumps(html.splitlines(), indent=6, ensure_ascii=False).encode()) < budget * 1.1
+            assert "more " in html
+
+
+def test_html_in_a_kernel_stays_text():
+    def hostile(x):
+        ct.printf("</script><img src=x>%d", ct.bid(0))  # <!-- <b>
+
+    hostile.__name__ = "<img src=y>"
+    compilation = tw.compile(ct.kernel(hostile), (np.ones(4, np.float32),))
+    static, page = explorer.static_html(compilation), explorer.page(compilation)
+    assert "&lt;img src=x&gt;" in static and "&lt;img src=y&gt;" in static
+    assert "<img" not in static + page and "<!--" not in page and page.count("</script>") == 2
+
+
+def test_a_page_refers_to_nothing_outside_itself(compilation, tmp_path):
+    compilation.save(tmp_path / "energy.html")
+    page = (tmp_path / "energy.html").read_text(encoding="utf-8")
+    assert not re.search(r"\b(src|href)=|^import |url\(", page, re.MULTILINE)
+    answers = json.loads(re.search(r'id="twx-data">(.*?)</script>', page)[1])["answers"]
+    assert {request[2] for request, _ in answers if request[0] == "pane"} >= {"front end", "bytecode", "SASS"}
+
+
+def test_the_widget_carries_the_ir_so_that_a_busy_kernel_need_not_answer(compilation):
+    widget = explorer.Explorer()
+    widget.add(compilation)
+    requests = [request for request, _ in json.loads(zlib.decompress(widget.preloaded))]
+    assert len(requests) == len(compilation.stages) + 2
+    widget.add(compilation)
+    widget.flush()
+    assert widget.catalog["entries"][0]["launches"] == 2
