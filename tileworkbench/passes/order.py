@@ -17,6 +17,7 @@ from . import (
     legalize,
     lower,
     materialize,
+    planning,
     ranges,
     split_loops,
     static_views,
@@ -39,6 +40,7 @@ PIPELINE: tuple[Pass, ...] = (
     static_views.PASS,
     cleanup.PASS,
     legalize.PASS,
+    planning.PASS,
 )
 
 OwnPass = Pass | Rule | Callable[[Function, Context], Function]
