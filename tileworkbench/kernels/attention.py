@@ -47,23 +47,23 @@ def causal_attention_kernel(
     v: ct.Array,
     out: ct.Array,
     scale: float,
-    M: ct.Constant[int],
     N: ct.Constant[int],
     DIM: ct.Constant[int],
 ) -> None:
     i = ct.num_blocks(0) - 1 - ct.bid(0)  # the last queries have most keys, so they start first
     head, batch = ct.bid(1), ct.bid(2)
     shared = head // (q.shape[1] // k.shape[1])
-    queries = load_head(q, batch, head, i, M, DIM)
-    positions = i * M + ct.arange(M, dtype=ct.int32)[:, None]
-    state = empty_state(M, DIM)
-    for j in range(ct.cdiv(min((i + 1) * M, k.shape[2]), N)):
+    queries = load_head(q, batch, head, i, N, DIM)
+    state = empty_state(N, DIM)
+    for j in range(i):
         scores = score(queries, load_head(k, batch, shared, j, N, DIM))
-        if j >= i * M // N:
-            scores = ct.where(j * N + ct.arange(N, dtype=ct.int32) <= positions, scores, -math.inf)
         state = absorb(state, scores, load_head(v, batch, shared, j, N, DIM), scale)
-    _, mass, total = state
-    ct.store(out, (batch, head, i, 0), (total * (1.0 / mass)).astype(out.dtype).reshape((1, 1, M, DIM)))
+    # Only the tile on the diagonal needs a mask, which also hides the keys past the end.
+    positions = ct.arange(N, dtype=ct.int32)
+    scores = score(queries, load_head(k, batch, shared, i, N, DIM))
+    scores = ct.where(positions <= positions[:, None], scores, -math.inf)
+    _, mass, total = absorb(state, scores, load_head(v, batch, shared, i, N, DIM), scale)
+    ct.store(out, (batch, head, i, 0), (total * (1.0 / mass)).astype(out.dtype).reshape((1, 1, N, DIM)))
 
 
 def _scale(dim: int) -> float:
@@ -77,9 +77,9 @@ def _heads_fit(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> bool:
 
 
 def causal_attention(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, tile: tuple[int, int] | None = None
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, tile: int | None = None
 ) -> torch.Tensor:
-    """Causal self-attention on (batch, heads, sequence, dim). `tile` is (queries, keys).
+    """Causal self-attention on (batch, heads, sequence, dim). `tile` counts queries, and keys.
 
     `k` and `v` may have fewer heads than `q`; each then serves a group of neighbouring query heads.
     """
@@ -89,9 +89,9 @@ def causal_attention(
     out = q.new_empty(q.shape)
     if out.numel():
         batch, heads, sequence, dim = q.shape
-        m, n = tile or ((128, 128) if dim * q.element_size() <= 256 else (64, 64))
-        args = (q, k, v, out, _scale(dim), m, n, max(16, power_of_two(dim)))
-        ct.launch(None, (ct.cdiv(sequence, m), heads, batch), causal_attention_kernel, args)
+        tile = tile or (128 if dim <= 128 and q.element_size() <= 2 else 64)
+        args = (q, k, v, out, _scale(dim), tile, max(16, power_of_two(dim)))
+        ct.launch(None, (ct.cdiv(sequence, tile), heads, batch), causal_attention_kernel, args)
     return out
 
 

@@ -20,7 +20,7 @@ def banded(number: int, down: int, across: int) -> tuple[int, int]:
 
 def load_operand(x: ct.Array, at: tuple[int, ...], rows: int, columns: int) -> ct.Tile:
     """A tile of the last two axes, zero past the edges."""
-    shape = (1,) * (x.ndim - 2) + (rows, columns)
+    shape = (rows, columns) if x.ndim == 2 else (1, rows, columns)
     tile = ct.load(x, at, shape, padding_mode=ct.PaddingMode.ZERO).reshape((rows, columns))
     return tile.astype(ct.tfloat32) if x.dtype == ct.float32 else tile
 
@@ -36,7 +36,7 @@ def product_tile(
         total = ct.mma(
             load_operand(a, batch + (i, step), m, k), load_operand(b, batch + (step, j), k, n), total
         )
-    ct.store(out, batch + (i, j), total.astype(out.dtype).reshape((1,) * len(batch) + (m, n)))
+    ct.store(out, batch + (i, j), total.astype(out.dtype).reshape((m, n) if out.ndim == 2 else (1, m, n)))
 
 
 @ct.kernel
