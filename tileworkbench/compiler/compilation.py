@@ -145,6 +145,11 @@ class Compilation:
         return self._lowering.function
 
     @property
+    def interpreted(self) -> Function:
+        """The IR that a launch on the CPU runs: all but planning, whose choices suit only a GPU."""
+        return next(stage.function for stage in reversed(self.stages) if stage.name != "planning")
+
+    @property
     def remarks(self) -> list[Remark]:
         """What every pass said."""
         return [remark for stage in self.stages for remark in stage.remarks]

@@ -32,7 +32,8 @@ def check_installation(arch: str, version: Version) -> None:
         )
     empty = Function("empty", Block((), (make_op(ops.return_, ()),)))
     try:
-        toolchain.assemble(bytecode.write([empty], version, debug_info="none"), arch, cached=False)
+        probe = bytecode.write([empty], version, debug_info="none")
+        toolchain.assemble(probe, arch, opt_level=0, debug_info="none", cached=False)
     except toolchain.ToolFailure as failure:
         if failure.status is None:
             raise TileCompilerTimeoutError(

@@ -49,8 +49,10 @@ class Gpu:
         is_default = stream <= 2  # the null, legacy and per-thread streams mean one of the current context
         if status and not is_default:
             raise ValueError(f"{stream:#x} is not a CUDA stream ({status.name}).")
-        if status:  # a new thread; like CUDA's runtime, leave it with a context
-            call("cuCtxSetCurrent", context := self._primary_context)
+        if status:  # a new thread, which CUDA's runtime would leave with the first GPU's context too
+            context = self._primary_context
+            if self.index == 0:
+                call("cuCtxSetCurrent", context)
         call("cuCtxPushCurrent", context)
         try:
             if (index := int(call("cuCtxGetDevice"))) != self.index:

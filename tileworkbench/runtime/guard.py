@@ -237,7 +237,7 @@ def interpret_or_undo(launch: Launch, trials: Trials) -> None:
     ]
     try:
         deadline = time.monotonic() + timeout
-        interpreter.run(launch.compilation.function, launch.grid, values, memory, deadline=deadline)
+        interpreter.run(launch.compilation.interpreted, launch.grid, values, memory, deadline=deadline)
     except BaseException as error:
         for address, data in saved:
             if ctypes.string_at(address, len(data)) != data:  # memory that is mapped read-only cannot differ

@@ -64,6 +64,11 @@ class Kernel:
         self._compilations: dict[tuple[Any, ...], Compilation] = {}
         self._lock = threading.RLock()
 
+    @property
+    def _pyfunc(self) -> Callable[..., Any]:
+        """cuTile's name for `function`, which scripts written for it use."""
+        return self.function
+
     def replace_hints(self, **hints: Hint) -> "Kernel":
         """The same function as a new kernel, with these hints changed.
 

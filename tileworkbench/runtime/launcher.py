@@ -69,13 +69,15 @@ def launch(
         try:
             parts = [scope.token, get_ident(), programmatic_dependent_launch, type(args), len(args)]
             varying: list[Any] = []
-            held = []
+            held, bases = [], []
             for arg, annotation in zip(args, kernel.annotations):
                 kind = type(arg)
                 if kind in TENSOR_TYPES:
                     address = arg.data_ptr()
                     parts += (arg.dtype, arg.shape, arg.stride(), arg.get_device(), address % ALIGNMENT)
                     varying.append(address)
+                    if (base := arg._base) is not None:
+                        bases.append(ref(base))
                     arg = ref(arg)
                 elif kind is int and annotation.constant:
                     parts.append(arg)
@@ -84,7 +86,7 @@ def launch(
                     varying.append(arg)
                 else:
                     _describe(arg, annotation, parts, varying)
-                    arg = weaken(arg)
+                    arg = weaken(arg, bases)
                 held.append(arg)
             key = tuple(parts)
             call, unchanged, current, record = kernel.prepared[key]
@@ -98,7 +100,7 @@ def launch(
         else:
             if unchanged() and not call.submit(call.config, call.function, call.table, 0)[0]:
                 if record:
-                    RECENT.append((record, call.grid, varying, held))
+                    RECENT.append((record, call.grid, varying, held, bases))
                 return
     _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope, key)
 
@@ -181,7 +183,7 @@ def _launch_thoroughly(
     elif scope.trials:
         guard.interpret_or_undo(this, scope.trials)
     else:
-        interpreter.run(compilation.function, grid, *host_values(bound))
+        interpreter.run(compilation.interpreted, grid, *host_values(bound))
     if not scope.hidden:
         this.remember()
 

@@ -12,7 +12,8 @@ from .arguments import Bound, Slot, map_leaves
 from .kernel import Kernel
 
 RECENT: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=32)
-"""Of (kernel, compilation, device, slots), the grid, the varying values and the weakly held arguments."""
+"""Each holds (kernel, compilation, device, slots), the grid, the varying values, and weak references to the
+arguments and to the arrays that they are views of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +39,17 @@ class Launch:
 
     def remember(self) -> None:
         what = (self.kernel, self.compilation, self.device, self.slots)
-        RECENT.append(
-            (what, self.grid, [slot.value for slot in self.slots if slot.varying], weaken(self.args))
-        )
+        varying = [slot.value for slot in self.slots if slot.varying]
+        bases: list[Any] = []
+        RECENT.append((what, self.grid, varying, weaken(self.args, bases), bases))
 
 
 @dataclass(frozen=True)
 class PastLaunch:
-    """`args` is None once one of the arrays has been freed; `owners` are the arrays that are left."""
+    """`args` is None once one of the arrays has been freed; `owners` are then the arrays that are left.
+
+    Among those is the array behind a temporary view, such as `out` for `out.view(-1)`.
+    """
 
     kernel: Kernel
     compilation: Compilation
@@ -60,12 +64,15 @@ class _Gone:
     """Stands for an array that cannot be referred to weakly."""
 
 
-def weaken(value: Any) -> Any:
-    """`value` with each array replaced by a weak reference."""
+def weaken(value: Any, bases: list[Any]) -> Any:
+    """`value` with each array replaced by a weak reference. One to the base of each view joins `bases`."""
 
     def weak(leaf: Any) -> Any:
         if not hasattr(type(leaf), "__dlpack__") and not hasattr(leaf, "__cuda_array_interface__"):
             return leaf
+        base = getattr(leaf, "_base", getattr(leaf, "base", None))
+        if hasattr(base, "shape") and type(base).__weakrefoffset__:
+            bases.append(weakref.ref(base))
         return weakref.ref(leaf if type(leaf).__weakrefoffset__ else _Gone())
 
     return map_leaves(value, weak)
@@ -76,9 +83,7 @@ def recent_launches() -> list[PastLaunch]:
     return [_recall(*entry) for entry in RECENT.copy()]
 
 
-def _recall(
-    what: tuple[Any, ...], grid: tuple[int, ...], varying: list[Any], held: Sequence[Any]
-) -> PastLaunch:
+def _recall(what: Any, grid: tuple[int, ...], varying: list[Any], held: Any, bases: list[Any]) -> PastLaunch:
     kernel, compilation, device, slots = what
     arrays = []
 
@@ -88,10 +93,11 @@ def _recall(
         arrays.append(leaf())
         return arrays[-1]
 
-    args = map_leaves(tuple(held), revive)
+    args: tuple[Any, ...] | None = map_leaves(tuple(held), revive)
     owners = [array for array in arrays if array is not None]
+    if len(owners) < len(arrays):
+        args = None
+        owners += [array for base in bases if (array := base()) is not None]
     latest = iter(varying)
     values = [next(latest) if slot.varying else slot.value for slot in slots]
-    return PastLaunch(
-        kernel, compilation, device, grid, values, args if len(owners) == len(arrays) else None, owners
-    )
+    return PastLaunch(kernel, compilation, device, grid, values, args, owners)

@@ -1,0 +1,80 @@
+"""Failures of tileiras, staged by wrapping it. The probe of the installation has no --lineinfo."""
+
+import dataclasses
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+import tileworkbench as tw
+import tileworkbench.tile as ct
+from tileworkbench import bytecode
+from tileworkbench.compiler import BrokenInstallation
+
+pytestmark = pytest.mark.toolchain
+
+
+def increment(x):
+    ct.store(x, (0,), ct.load(x, (0,), (64,)) + 1)
+
+
+def compiled(**options):
+    return tw.compile(ct.kernel(increment), (torch.zeros(64),), **{"planning": False, **options})
+
+
+def test_a_broken_installation_is_not_blamed_on_the_kernel(tileiras):
+    tileiras("echo 'error: failed to compile Tile IR program' >&2; exit 5")
+    with pytest.raises(BrokenInstallation, match="(?s)not your kernel.*ptxas and libnvvm.*pip install"):
+        compiled().assemble()
+
+
+def test_a_crash_is_retried_at_lower_levels_and_leaves_a_reproducer(tileiras):
+    runs = tileiras('case "$*" in *-O[23]\\ --lineinfo*) kill -SEGV $$;; esac')
+    compilation = compiled()
+    with pytest.raises(ct.TileCompilerExecutionError, match=r"(?s)crashed.*opt_level=1") as caught:
+        compilation.assemble()
+    assert compilation.failed_stage == "tileiras" and compilation.stages[-1].text
+    before = runs()
+    with pytest.raises(ct.TileCompilerExecutionError):
+        compilation.assemble()
+    assert runs() == before
+
+    folder = Path(re.search("saved in (.*)", caught.value.message)[1])
+    assert bytecode.read((folder / "kernel.tileirbc").read_bytes()).functions[0].name == "increment"
+    assert subprocess.run(["sh", folder / "reproduce.sh"], capture_output=True).returncode == 128 + 11
+
+
+def test_a_place_that_tileiras_names_becomes_the_source_line(tileiras):
+    compilation = compiled()
+    line = 2 + next(i for i, op in enumerate(compilation.function.ops) if op.spec.name == "addf")
+    complaint = f'loc("{"kernel".ljust(200, "_")}":{line}:0): error: no such addition'
+    tileiras(f"case \"$*\" in *--lineinfo*) echo '{complaint}' >&2; exit 5;; esac")
+    with pytest.raises(
+        ct.TileCompilerExecutionError, match="(?s)> error: no such addition.*levels too"
+    ) as caught:
+        compilation.assemble()
+    assert "+ 1" in caught.value.loc.source()
+
+
+def test_a_plan_that_fails_is_dropped_with_a_warning(tileiras):
+    def plan(function, context):
+        return (
+            dataclasses.replace(function, hints={"sm_90": {"occupancy": 2}}) if context.planning else function
+        )
+
+    tileiras("if grep -q occupancy kernel.tileirbc; then exit 5; fi")
+    compilation = compiled(planning=True, arch="sm_90", extra_passes=[plan])
+    with pytest.warns(RuntimeWarning, match="assembles without them"):
+        assert compilation.cubin
+    assert not compilation.function.hints
+
+
+def test_a_timeout_says_what_works_and_a_longer_limit_tries_again(tileiras):
+    tileiras('case "$*" in *-O3\\ --lineinfo*) exec sleep 30;; esac')
+    compilation = compiled()
+    with ct.compiler_timeout(1.5), pytest.raises(ct.TileCompilerTimeoutError, match="(?s)1.5 s.*opt_level=0"):
+        compilation.assemble()
+    tileiras()
+    assert compilation.cubin and compilation.error is None
