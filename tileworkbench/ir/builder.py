@@ -9,7 +9,7 @@ from .core import Block, Op, Value, make_op
 from .location import Loc
 from .numerics import representable
 from .spec import OpSpec
-from .types import TileType, Type
+from .types import TileType, Type, i1, tile
 
 
 class Builder:
@@ -35,6 +35,14 @@ class Builder:
     def constant(self, value: Number, type: TileType) -> Value:
         """A tile filled with `value`, rounded or wrapped to the element type."""
         return self.emit(ops.constant, type=type, value=representable(value, type.element))
+
+    def compare(self, predicate: str, x: Value, y: Value, **fields: Any) -> Value:
+        """The mask that compares two tiles of floats, or of integers."""
+        spec = ops.cmpf if x.type.element.is_float else ops.cmpi
+        return self.emit(spec, x, y, predicate=predicate, type=tile(i1, x.type.shape), **fields)
+
+    def select(self, condition: Value, if_true: Value, if_false: Value) -> Value:
+        return self.emit(ops.select, condition, if_true, if_false, type=if_true.type)
 
     def block(self, args: Sequence[Value] = ()) -> Block:
         return Block(tuple(args), tuple(self.ops))

@@ -6,8 +6,8 @@ It follows tokens: a load that an iteration's store could affect takes a token f
 from functools import cached_property
 
 from ..analysis.ranges import Ranges
-from ..ir import Block, Function, Op, Trait, Value, ops
-from ..ir.edit import exits, with_body, with_ops, with_regions
+from ..ir import Block, Builder, Function, Op, Trait, Value, ops
+from ..ir.edit import exits, fresh, with_body, with_ops, with_regions
 from .base import Context, Pass, count
 
 
@@ -62,36 +62,70 @@ class _Hoister:
             done.append(op)
         return with_ops(block, done)
 
-    def loop(self, loop: Op) -> list[Op]:
-        """The ops that take the loop's place."""
+    def invariants(self, loop: Op) -> tuple[list[Op], list[Op]]:
+        """The ops that may run before the loop, and those that may only if the loop then runs."""
         [body] = loop.regions
         varying: set[Value] = set(body.args)
-        hoisted: list[Op] = []
-        staying: list[Op] = []
+        provisional: set[Value] = set()
+        free: list[Op] = []
+        conditional: list[Op] = []
         reached = True
         for op in body.ops[:-1]:
             parts, leaves = _nested(op) if op.regions else [op], _may_leave(op)
             moves = not leaves and all(varying.isdisjoint(part.operands) and _movable(part) for part in parts)
-            if moves and any(map(self.risky, parts)) and not (reached and self.ranges.runs(loop)):
-                why = "the loop may run zero times" if reached else "an iteration may end before it"
-                self.context.declined(
-                    op, f"This {op.spec.name} is the same in every iteration, but stays: {why}"
-                )
+            risky = moves and any(map(self.risky, parts))
+            if risky and not reached:
+                self.decline(op, "an iteration may end before it")
                 moves = False
-            if moves:
-                hoisted.append(op)
-            else:
-                staying.append(op)
+            if not moves:
                 varying.update(op.results)
                 reached = reached and not leaves and not any(map(_may_stop, parts))
-        if not hoisted:
+            elif (risky and not self.ranges.runs(loop)) or any(
+                not provisional.isdisjoint(part.operands) for part in parts
+            ):
+                conditional.append(op)
+                provisional.update(op.results)
+            else:
+                free.append(op)
+        return free, conditional
+
+    def decline(self, op: Op, why: str) -> None:
+        if op.spec not in (ops.known, ops.assume):
+            self.context.declined(op, f"This {op.spec.name} is the same in every iteration, but stays: {why}")
+
+    def loop(self, loop: Op) -> list[Op]:
+        """The ops that take the loop's place."""
+        free, conditional = self.invariants(loop)
+        # A branch round the loop is worth it for a tile's load; the back end can look after scalars.
+        if not any(op.spec.has(Trait.READS) and op.result.type.size > 1 for op in conditional):
+            for op in filter(self.risky, conditional):
+                self.decline(op, "the loop may run zero times")
+            conditional = []
+        moved = {*free, *conditional}
+        if not moved:
             return [loop]
-        loop = with_regions(loop, [with_ops(body, [*staying, body.terminator])])
-        self.context.applied(loop, f"Moved {count(len(hoisted), 'op')} out of this loop")
-        for op in hoisted:
-            if op.spec.has(Trait.READS):
-                self.context.applied(op, "This load now runs once, before the loop, which cannot change it")
-        return [*hoisted, loop]
+        [body] = loop.regions
+        loop = with_regions(loop, [with_ops(body, [op for op in body.ops if op not in moved])])
+        self.context.applied(loop, f"Moved {count(len(moved), 'op')} out of this loop")
+        for group, when in (free, "before the loop"), (conditional, "before the loop and only if that runs"):
+            for op in group:
+                if op.spec.has(Trait.READS):
+                    self.context.applied(
+                        op, f"The loop cannot change what this loads, so it runs once, {when}"
+                    )
+        return [*free, *(_guarded(conditional, loop) if conditional else [loop])]
+
+
+def _guarded(preamble: list[Op], loop: Op) -> list[Op]:
+    """A branch that runs `preamble` and then the loop, unless the loop's range is empty."""
+    outside, taken, skipped = (Builder(loop.loc, "guard-loop", (loop,)) for _ in range(3))
+    taken.ops += [*preamble, loop.replace(results=fresh(loop.results))]
+    taken.op(ops.yield_, (), taken.ops[-1].results)
+    skipped.op(ops.yield_, (), loop["values"])
+    sign = "unsigned" if loop["unsigned"] else "signed"
+    runs = outside.compare("less_than", loop["lower"], loop["upper"], signedness=sign)
+    outside.op(ops.if_, loop.results, runs, regions=(taken.block(), skipped.block()))
+    return outside.ops
 
 
 def hoist(function: Function, context: Context) -> Function:

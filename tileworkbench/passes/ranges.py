@@ -56,12 +56,8 @@ def _modulo(op: Op, rewriter: Rewriter, x: Range, y: Range) -> Replacement:
         return rewriter.emit(ops.remi, dividend, divisor, signedness="unsigned")
     rewriter.note("The divisor is not negative, so % needs only half of its sign fix-up")
     remainder, zero = rewriter.emit(ops.remi, dividend, divisor), rewriter.constant(0, type)
-    negative = rewriter.emit(
-        ops.cmpi, remainder, zero, predicate="less_than", type=types.tile(types.i1, type.shape)
-    )
-    return rewriter.emit(
-        ops.select, negative, rewriter.emit(ops.addi, remainder, divisor), remainder, type=type
-    )
+    negative = rewriter.compare("less_than", remainder, zero)
+    return rewriter.select(negative, rewriter.emit(ops.addi, remainder, divisor), remainder)
 
 
 def _outcome(predicate: str, x: Range, y: Range) -> bool | None:

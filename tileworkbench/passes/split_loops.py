@@ -52,11 +52,9 @@ def _turning_point(loop: Op, test: Op, builder: Builder) -> tuple[Value, bool]:
     if test["predicate"].endswith("or_equal") != before:
         return builder.emit(ops.mini, bound, upper, signedness=sign), before
     # The bound itself is on the early side. Adding one cannot wrap round while it is below `upper`.
-    below = builder.emit(
-        ops.cmpi, bound, upper, predicate="less_than", signedness=sign, type=test.result.type
-    )
+    below = builder.compare("less_than", bound, upper, signedness=sign)
     beyond = builder.emit(ops.addi, bound, builder.constant(1, bound.type))
-    return builder.emit(ops.select, below, beyond, upper, type=upper.type), before
+    return builder.select(below, beyond, upper), before
 
 
 @rule(ops.for_)

@@ -83,9 +83,13 @@ class _Threader:
         self.aliasing = Aliasing(function)
         self.accesses = _accesses(_regions(function, self.aliasing, context.version))
         self.start = Value(types.token, "start")
+        self.awaited: dict[Value, Iterable[Value]] = {}
+        """For each access's token, the tokens that the access waited for."""
 
     def join(self, tokens: Iterable[Value], builder: Builder) -> Value:
         distinct = [token for token in dict.fromkeys(tokens) if token is not self.start]
+        implied = {earlier for token in distinct for earlier in self.awaited.get(token, ())}
+        distinct = [token for token in distinct if token not in implied]
         if len(distinct) > 1:
             return builder.emit(ops.join_tokens, distinct, type=types.token)
         return distinct[0] if distinct else self.start
@@ -115,6 +119,7 @@ class _Threader:
     def access(self, op: Op, state: State, builder: Builder) -> Op:
         access = self.accesses[op]
         awaited = dict.fromkeys(token for chain in access.waits for token in state.get(chain, ()))
+        self.awaited[op.results[-1]] = awaited
         acquired = _ACQUIRE in state
         for chain in access.extends:
             state[chain] = (
