@@ -134,3 +134,13 @@ def test_an_unsupported_gpu_means_the_interpreter(monkeypatch, gpu, sentence):
     monkeypatch.setattr(devices, "current_gpu", lambda: gpu)
     with pytest.warns(UserWarning, match=f"{sentence}.*run on the interpreter"):
         assert tw.device() == "cpu"
+
+
+def test_torch_compile_breaks_its_graph_at_a_launch():
+    @torch.compile(backend="eager")
+    def model(x):
+        y = x + 1
+        ct.launch(None, (2,), add, (y, 2.0))
+        return y * 3
+
+    assert model(torch.ones(8, device=tw.device())).tolist() == [12] * 8

@@ -6,8 +6,9 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from .. import frontend, toolchain
@@ -26,7 +27,7 @@ _RESERVED_SYMBOLS = ("_", "WARP_SZ", "vprintf")
 
 
 def compile_kernel(
-    pyfunc: Callable[..., Any], hints: KernelHints, signature: KernelSignature, options: Options
+    pyfunc: FunctionType, hints: KernelHints, signature: KernelSignature, options: Options
 ) -> "Compilation":
     """Compiles to bytecode. A TileError carries the stages that succeeded as its `compilation`."""
     check_parameters(pyfunc, signature)
@@ -55,7 +56,7 @@ class Compilation:
     """
 
     def __init__(
-        self, pyfunc: Callable[..., Any], hints: KernelHints, signature: KernelSignature, options: Options
+        self, pyfunc: FunctionType, hints: KernelHints, signature: KernelSignature, options: Options
     ) -> None:
         self.pyfunc = pyfunc
         self.hints = hints

@@ -19,7 +19,7 @@ _FILE = "kernel".ljust(200, "_")
 """Long, to leave room for the real path in the messages of assertions."""
 _FIRST_OP_LINE = 2
 _MENTION = re.compile(rf'(?:loc\(\S*?)?"?{_FILE}"?:(\d+)(?::\d+)?\]?\)*:? ?')
-_REMARK_KINDS = {"Passed": "choice", "Missed": "declined", "Failure": "declined"}
+_DECLINED = ("Missed", "Failure")
 
 
 class AssemblyLine(NamedTuple):
@@ -100,7 +100,7 @@ class MachineCode:
     def remarks(self) -> list[Remark]:
         """The choices of `tileiras`, then the three ops where it spills most."""
         remarks = [
-            Remark(_REMARK_KINDS.get(outcome, "choice"), message, *_origin(self.function, line))
+            Remark("declined" if outcome in _DECLINED else "choice", message, *_origin(self.function, line))
             for outcome, message, line in toolchain.parse_remarks(self._assembled.remarks)
         ]
         for line, count in self._reader.spills_by_line().most_common(3):

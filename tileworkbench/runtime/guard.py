@@ -18,11 +18,12 @@ import sys
 import threading
 import time
 import warnings
+import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import interpreter
-from ..ir import Loc, ops
+from ..ir import Loc, Op, ops
 from ..ir.errors import TileRuntimeError
 from .arrays import Array, merged_spans
 from .devices import Gpu, gpus
@@ -55,7 +56,7 @@ class Trials:
     """The time limit of one `guarded` block, and the launches that have passed in it."""
 
     timeout: float | None
-    passed: dict[Any, set[Any]] = field(default_factory=lambda: collections.defaultdict(set))
+    passed: dict[Any, list[Any]] = field(default_factory=lambda: collections.defaultdict(list))
 
 
 class _Unavailable(Exception):
@@ -155,14 +156,13 @@ def try_first(launch: Launch, gpu: Gpu, stream: int, trials: Trials, *, hidden: 
     """Raises KernelFault if `launch` fails in the worker.
 
     Code is new once for each grid and layout. Other data may fail too, so the first few changes of scalars
-    and tensors are also tried, and every change for a kernel with assertions.
+    and tensors are also tried, and every launch of a kernel with assertions.
     """
-    passed = trials.passed[
-        launch.compilation.cubin, launch.grid, tuple(array.words[1:] for array in launch.bound.arrays)
-    ]
-    data = (*launch.values, *map(_version, launch.bound.arrays))
-    asserts = any(op.spec is ops.assert_ for op in launch.compilation.function.ops)
-    if data in passed or len(passed) >= (1 if hidden else sys.maxsize if asserts else TRIALS_PER_LAYOUT):
+    layouts = tuple(array.words[1:] for array in launch.bound.arrays)
+    passed = trials.passed[launch.compilation.cubin, launch.grid, layouts]
+    data = (*launch.values, *map(_Contents, launch.bound.arrays))
+    known = data in passed or len(passed) >= (1 if hidden else TRIALS_PER_LAYOUT)
+    if known and (hidden or not _assertions(launch)):
         return
     with _lock:
         try:
@@ -178,14 +178,25 @@ def try_first(launch: Launch, gpu: Gpu, stream: int, trials: Trials, *, hidden: 
         except BaseException:
             stop_worker()
             raise
-    passed.add(data)
+    if not known:
+        passed.append(data)
 
 
-def _version(array: Array) -> tuple[int, int]:
-    """Changes when torch writes to the array, or another array takes its place."""
-    with contextlib.suppress(AttributeError, RuntimeError):
-        return id(array.owner), array.owner._version
-    return id(array.owner), array.address
+class _Contents:
+    """Equal for one array while it lives and torch has not written to it."""
+
+    def __init__(self, array: Array) -> None:
+        self._owner = weakref.ref(array.owner) if type(array.owner).__weakrefoffset__ else lambda: None
+        self._version = None
+        with contextlib.suppress(AttributeError, RuntimeError):  # not torch's, or made in inference mode
+            self._version = array.owner._version
+
+    def __eq__(self, other: Any) -> bool:
+        return self._owner() is other._owner() is not None and self._version == other._version
+
+
+def _assertions(launch: Launch) -> list[Op]:
+    return [op for op in launch.compilation.function.ops if op.spec is ops.assert_]
 
 
 def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> None:
@@ -208,7 +219,7 @@ def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> None:
         raise KernelTimeout(f"{_too_slow(name, timeout)} {_INTACT}", None, launch) from None
     if status is None:
         return
-    assertions = {f"{op.loc}: ": op.loc for op in launch.compilation.function.ops if op.spec is ops.assert_}
+    assertions = {f"{op.loc}: ": op.loc for op in _assertions(launch)}
     for line in output.splitlines():
         if failed := re.search(r"(\d+: )tile block: \[(.*?)\], position: \[(.*?)\]: (.*)", line):
             place = line[: failed.end(1)]

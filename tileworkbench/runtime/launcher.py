@@ -63,6 +63,10 @@ def launch(
     >>> out.tolist()
     [0, 2, 4, 6, 8, 10]
     """
+    if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        # torch.compile must break its graph here, not trace the compiler and the interpreter.
+        opaque = sys.modules["torch"].compiler.disable(launch)
+        return opaque(stream, grid, kernel, args, programmatic_dependent_launch=programmatic_dependent_launch)
     scope = current_scope()
     key = None
     if scope.quick:

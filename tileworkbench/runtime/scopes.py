@@ -85,11 +85,12 @@ def guarded(timeout: float | None = None, *, enabled: bool = True) -> Iterator[N
     """
     if timeout is not None and not 0 < timeout < math.inf:
         raise ValueError(f"A kernel's time limit must be a positive number of seconds, not {timeout}.")
-    outer = current_scope().trials
+    if timeout is None and (outer := current_scope().trials):
+        timeout = outer.timeout
     if enabled:
         guard.warm_up()
     try:
-        with _changed(trials=guard.Trials(timeout or (outer and outer.timeout)) if enabled else None):
+        with _changed(trials=guard.Trials(timeout) if enabled else None):
             yield
     except KeyboardInterrupt:
         guard.stop_worker()
