@@ -60,7 +60,7 @@ def test_own_passes_take_their_places_in_the_order_given():
     late = Pass.from_rules("late", "Runs late.", double_by_adding, after="hoist")
     steps = pipeline(["fma"], [late, double_by_adding, count_ops])
     names = [each.name for each in steps]
-    assert names[2:6] == ["dead-code", "double-by-adding", "count-ops", "ranges"]
+    assert names[2:6] == ["dead-code", "double-by-adding", "count-ops", "count-loops"]
     assert names[names.index("hoist") + 1] == "late"
     assert steps[4].purpose == "Counts ops."
     assert ops.addf in [op.spec for op in run([double_by_adding]).ops]

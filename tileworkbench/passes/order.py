@@ -8,6 +8,7 @@ from ..ir.errors import VerificationError
 from ..ir.rewriter import Rule
 from . import (
     cleanup,
+    count_loops,
     cse,
     dead_code,
     divisibility,
@@ -30,6 +31,7 @@ PIPELINE: tuple[Pass, ...] = (
     fold.PASS,
     dead_code.PASS,
     fma.PASS,  # After dead uses of a product are gone, and before cse gives it new ones.
+    count_loops.PASS,
     ranges.PASS,  # While % is still one op.
     lower.PASS,
     cse.PASS,

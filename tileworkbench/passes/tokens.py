@@ -185,8 +185,15 @@ class _Threader:
             return set()
         iterations = Iterations(loop, self.function.definitions)
         synchronises = any(op.get("order", "weak") != "weak" for op in inside)
+        # Freeing outer loops as well would be valid, but makes `tileiras` emit many times the code.
+        inner_loops = [op for op in loop.regions[0].walk() if op.spec.has(Trait.LOOP)]
+        nested = {
+            name for inner in inner_loops for op in self.inside(inner) for name in self.accesses[op].regions
+        }
         independent = set()
         for name, store in written.items():
+            if name in nested:
+                continue
             accesses = [op for op in inside if name in self.accesses[op].regions]
             if synchronises:
                 reason = "the loop has atomic operations"
