@@ -3,6 +3,9 @@
 import os
 import tempfile
 
+# Tests run side by side, where the spinning thread pools of NumPy and torch only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 

@@ -6,9 +6,9 @@ from enum import Enum
 class RoundingMode(Enum):
     """How an op rounds its result.
 
-    `RN` is to nearest with ties to even, `RA` with ties away from zero. `RZ`, `RM` and `RP` go towards zero,
-    minus infinity and plus infinity. `RZI` drops the fraction. `FULL` and `APPROX` choose between the accurate
-    and the fast form of a function.
+    `RN` is to nearest with ties to even, `RA` with ties away from zero. `RZ`, `RM` and `RP` go towards
+    zero, minus infinity and plus infinity. `RZI` drops the fraction. `FULL` and `APPROX` choose between the
+    accurate and the fast form of a function.
     """
 
     RN = "nearest_even"
@@ -35,8 +35,8 @@ class PaddingMode(Enum):
 class MemoryOrder(Enum):
     """How an access is ordered against other blocks.
 
-    `WEAK` is an ordinary access, and `RELAXED` is atomic but orders nothing. A block that reads with `ACQUIRE`
-    what another wrote with `RELEASE` also sees all that the other wrote before. `ACQ_REL` is both.
+    `WEAK` is an ordinary access, and `RELAXED` is atomic but orders nothing. A block that reads with
+    `ACQUIRE` what another wrote with `RELEASE` also sees all that the other wrote before. `ACQ_REL` is both.
     """
 
     WEAK = "weak"

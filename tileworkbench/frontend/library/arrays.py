@@ -58,10 +58,10 @@ def load(
 ) -> Tile:
     """One tile of an array cut into tiles of `shape`. `index` counts tiles, not elements.
 
-    A tile that hangs over the edge is filled by `padding_mode`, by default with anything at all; a tile wholly
-    outside is undefined. `shape=()` loads a scalar. `order` permutes the array's axes first, so `(1, 0)` reads
-    it transposed. `check_bounds=False` promises that the tile lies inside. `latency` (1 to 10, how much memory
-    traffic to expect) and `allow_tma` are hints, chosen for you if left out.
+    A tile that hangs over the edge is filled by `padding_mode`, by default with anything at all; a tile
+    wholly outside is undefined. `shape=()` loads a scalar. `order` permutes the array's axes first, so
+    `(1, 0)` reads it transposed. `check_bounds=False` promises that the tile lies inside. `latency` (1 to 10,
+    how much memory traffic to expect) and `allow_tma` are hints, chosen for you if left out.
 
     >>> print(ct.load(vector, (2,), (4,), padding_mode=ct.PaddingMode.ZERO))
     [8, 9, 0, 0]
@@ -188,7 +188,7 @@ def tiled_view(
     padding_mode: Any = PaddingMode.UNDETERMINED,
     traversal_steps: Any = None,
 ) -> TiledView:
-    """The array cut into tiles, to load and store by index. With `traversal_steps`, tiles start that far apart.
+    """The array cut into tiles, to load and store by index. Tiles start `traversal_steps` apart.
 
     >>> print(vector.tiled_view((4,), traversal_steps=(3,)).load((1,)))
     [3, 4, 5, 6]

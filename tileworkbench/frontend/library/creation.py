@@ -56,7 +56,7 @@ def iota(cx: Emitter, size: int, dtype: DType) -> Tile:
 
 @builtin
 def arange(cx: Emitter, size: Any, /, *, dtype: Any, start: Any = 0, step: Any = 1) -> Tile:
-    """The `size` values `start + i * step`. `size` is a constant power of 2; the others may be run-time scalars.
+    """The `size` values `start + i * step`. Only `size` must be a constant, and a power of 2.
 
     >>> print(ct.arange(4, dtype=ct.int32, start=10, step=-2))
     [10, 8, 6, 4]

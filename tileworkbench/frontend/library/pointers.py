@@ -129,7 +129,7 @@ def scatter(
     check_bounds: Any = True,
     latency: Any = None,
 ) -> None:
-    """Writes `value` to the elements at `indices`, given as for `gather`. Those outside or masked are skipped.
+    """Writes `value` to the elements at `indices`, given as for `gather`, unless outside or masked.
 
     >>> ct.scatter(vector, ct.astile((3, 0), dtype=ct.int32), -1)
     >>> print(ct.load(vector, (0,), (4,)))

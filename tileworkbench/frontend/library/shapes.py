@@ -63,8 +63,9 @@ def subscript(cx: Emitter, x: Tile, key: Any) -> Tile:
     entries = key if isinstance(key, tuple) else (key,)
     whole = [e for e in entries if isinstance(e, slice) and e.start is e.stop is e.step is None]
     rests = [e for e in entries if e is ...]
-    if len(whole) + len(rests) + sum(e is None for e in entries) != len(entries):
-        raise TileTypeError("A tile is indexed only by `:`, `...` and None; take parts of it with ct.extract")
+    added = sum(e is None for e in entries)
+    if len(whole) + len(rests) + added != len(entries) or not (added or rests):
+        raise TileTypeError("Indexing a tile only adds axes, as in t[:, None]; take parts with ct.extract")
     if len(whole) > x.ndim or len(rests) > 1:
         raise TileTypeError(f"Too many indices for a tile of shape {x.shape}")
     sizes, shape = iter(x.shape), []

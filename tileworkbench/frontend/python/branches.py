@@ -29,7 +29,7 @@ def truth(cx: Emitter, value: Any) -> bool | Tile:
 def _arms(
     f: Frame, condition: Tile, arms: Sequence[Callable[[], Any]]
 ) -> tuple[Draft, list[Region], list[Any], list[Any]]:
-    """Walks each arm from the same variables. Gives the `if`, its regions, and each arm's outcome and variables."""
+    """Walks each arm from the same variables. Gives the `if`, and each arm's ops, outcome and variables."""
     cx, before = f.cx, f.vars
     cx.forbid_while_combining("a run-time branch; use ct.where")
     draft = cx.draft(ops.if_)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Closure:
-    """A `def` or `lambda` inside a kernel. Like Python's, it sees its scope's variables as they are when called."""
+    """A `def` or `lambda` inside a kernel. It sees its scope's variables as they are when it is called."""
 
     node: Definition
     scope: Frame

@@ -122,8 +122,8 @@ def _inline(cx: Emitter, callee: Any, args: Sequence[Any], kwargs: Mapping[str, 
     cx.expand()
     if cx.depth >= limits.CALL_DEPTH:
         raise TileRecursionError(
-            f"Calls are nested more than {limits.CALL_DEPTH} deep. Every call is inlined, so recursion must end "
-            "on a compile-time condition"
+            f"Calls are nested more than {limits.CALL_DEPTH} deep. Every call is inlined, so recursion "
+            "must end on a compile-time condition"
         )
     f, node = open_frame(cx, callee, args, kwargs)
     cx.depth += 1

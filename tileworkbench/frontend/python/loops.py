@@ -38,7 +38,7 @@ def emit_loop(f: Frame, node: ast.For | ast.While, bounds: Range | None, body: C
             f.vars[name] = merge(cx, [before[name]], entry, "nothing", name)
             carried[name] = f.vars[name], entry
         else:
-            why = f"it is first assigned inside the loop at line {node.lineno}, so give it a value before the loop"
+            why = f"the loop at line {node.lineno} is the first to assign it, so set it before the loop"
             f.vars[name] = Unusable(TileUndefinedVariableError, f"Undefined variable {name}: {why}")
     start = f.vars | {name: before[name] for name in carried}
 
@@ -91,7 +91,7 @@ def _one_constant(values: Sequence[Any]) -> bool:
 def _carry(
     f: Frame, name: str, inside: Any, paths: Sequence[Path], values: Sequence[Any], slots: list[Slot]
 ) -> Any:
-    """Adds the slots of a carried variable. Gives its value after the loop, or `ANY` if a break retypes it."""
+    """Adds the slots of a carried variable. Gives its final value, or `ANY` if a break retypes it."""
     fitting, regular = [], True
     for (end, _), value in zip(paths, values):
         f.cx.loc = end.loc

@@ -17,7 +17,7 @@ from .frame import ANY, RESULT, RETURNED, Frame, Unusable
 from .source import bound_names, mentioned_names
 
 Keep = Literal["nothing", "constants", "shared"]
-"""Which parts need no slot: none, constants that all paths agree on, or also run-time values that they share."""
+"""Which parts need no slot: none, constants that all paths agree on, or also shared run-time values."""
 
 
 @dataclass
@@ -102,12 +102,12 @@ def _leaf_type(value: Any) -> Hashable | None:
 
 
 def merge(cx: Emitter, values: Sequence[Any], slots: list[Slot], keep: Keep, name: str | None = None) -> Any:
-    """The value that stands for one of `values`, whichever path ran. Raises `Mismatch` if their types differ."""
+    """The value that stands for one of `values`, whichever path ran. Unequal types raise `Mismatch`."""
     given = [value for value in values if value is not ANY]
     first = given[0] if given else ANY
     if first is ANY or (keep == "shared" and all(value is first for value in given)):
         return first
-    if leaf := _leaf_type(first):
+    if _leaf_type(first):
         _agree(given, [_leaf_type(value) for value in given])
         constant = type(known(first)) in LITERALS and len({repr(known(value)) for value in given}) == 1
         if constant and keep != "nothing":
@@ -141,9 +141,9 @@ def holds_closure(value: Any) -> bool:
 
 def value_on(path: dict[str, Any], name: str, line: int) -> Any:
     """A variable at the end of a path. Past a `return` it matters only to a returned closure."""
-    if path[RETURNED] is True and name not in (RESULT, RETURNED):
-        if name not in path or not holds_closure(path[RESULT]):
-            return ANY
+    returned = path[RETURNED] is True and name not in (RESULT, RETURNED)
+    if returned and not (name in path and holds_closure(path[RESULT])):
+        return ANY
     if name not in path:
         why = f"it has no value on one of the paths through the statement at line {line}"
         return Unusable(TileUndefinedVariableError, f"Undefined variable {name}: {why}")

@@ -130,7 +130,7 @@ def compare(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
     static = not any(
         isinstance(v, Tile | Array | ArrayList | TiledView | Text) or is_record(v) for v in (x, y)
     )
-    if (op is _EQ and static) or (isinstance(x, str) and isinstance(y, str)):
+    if (op is _EQ and static) or any(isinstance(x, kind) and isinstance(y, kind) for kind in (str, int)):
         return getattr(operator, op.name)(x, y)
     raise _unsupported(op, x, y)
 
@@ -210,7 +210,7 @@ def set_item(cx: Emitter, container: Any, key: Any, value: Any) -> None:
 
 
 def _install_on_tiles() -> None:
-    """Gives `Tile` Python's operators, so that `static_eval` and the functions it calls can compute with it."""
+    """Gives `Tile` Python's operators, so that compile-time Python can compute with it."""
 
     def method(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
         def apply(self: Tile, *others: Any) -> Any:

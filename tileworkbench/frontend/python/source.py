@@ -24,8 +24,8 @@ def definition(function: FunctionType) -> Definition:
         node = _lambda(code, lines) if code.co_name == "<lambda>" else _def(code, lines)
         if node is None:
             raise TileSyntaxError(
-                f"The source of {code.co_name} is not in {code.co_filename}. Define it in a file or a notebook "
-                "cell, and if the file has changed, import it again"
+                f"The source of {code.co_name} is not in {code.co_filename}. Define it in a file or a "
+                "notebook cell, and if the file has changed, import it again"
             )
         _parsed[function] = code, node
     return _parsed[function][1]

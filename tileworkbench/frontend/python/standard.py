@@ -120,6 +120,8 @@ def _new_scalar(cx: Emitter, dtype: DType, value: Any = 0, /) -> Tile:
         raise TileTypeError(
             f"{dtype} has no scalars, as it is narrower than a byte; make a tile with ct.full"
         )
+    if isinstance(value, str):
+        value = _on_constants(float if dtype.is_float else int)(cx, value)
     return cast(cx, arguments.scalar(value, f"The argument of {dtype}()"), dtype)
 
 
@@ -175,7 +177,7 @@ for _apply, _table in (
 
 
 def implementation(callee: Any) -> Callable[..., Any] | None:
-    """What calling one of Python's functions, a dtype or a class does, as a function of `cx` and the arguments."""
+    """What calling one of Python's functions, a dtype or a class does, given `cx` and the arguments."""
     if isinstance(callee, DType):
         make: Any = _new_scalar
     elif isinstance(callee, type) and issubclass(callee, Enum):

@@ -1,0 +1,95 @@
+"""What the front end refuses, and how it says so."""
+
+import pytest
+
+import tileworkbench.tile as ct
+
+PRODUCT = "a = ct.ones((2, 2), ct.float32)\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("acc = ct.mma(a, a, acc)", "acc"),
+        ("out = ct.mma(a, a, never)", "never"),
+        ("for k in range(n):\n    acc = ct.mma(a, a, acc)", "acc"),
+        ("for k in range(n):\n    acc = a\nprint(ct.mma(a, a, acc))", "acc"),
+        ("if n > 0:\n    acc = a\nelse:\n    print(ct.mma(a, a, acc))", "acc"),
+        ("if n > 0:\n    acc = a\nprint(ct.mma(a, a, acc))", "acc"),
+        ("acc = ct.mma(a, a, sum)", "sum"),
+        ("acc = max + a", "max"),
+        ("acc = input.astype(ct.int8)", "input"),
+    ],
+)
+def test_undefined_variable_at_its_use(body, name, printed):
+    with pytest.raises(ct.TileError, match=f"Undefined variable {name}") as caught:
+        printed(PRODUCT + body)
+    assert caught.value.loc.source().strip() == body.splitlines()[-1].strip()
+
+
+def test_a_bad_merge_is_an_error_only_when_read(printed):
+    body = "if n > 0:\n    x = 1.0\nelse:\n    x = 1\nprint('fine')\n"
+    assert printed(body) == "fine"
+    with pytest.raises(ct.TileTypeError, match="float32 scalar on one path and int32 scalar on another"):
+        printed(body + "print(x)")
+
+
+def test_error_shows_line_caret_and_calls(printed):
+    with pytest.raises(ct.TileTypeError) as caught:
+        printed("def inner(t):\n    return 1 + t.astyp(ct.int8)\nπ = inner(n)")
+    lines = str(caught.value).splitlines()
+    assert lines[0] == "int32 scalar has no attribute 'astyp'; did you mean astype?"
+    assert lines[1].endswith("line 5, in example") and lines[4].endswith("line 4, in inner")
+    assert lines[2:4] == ["    π = inner(n)", "        ^^^^^^^^"]
+    assert lines[5:] == ["    return 1 + t.astyp(ct.int8)", "               ^^^^^^^"]
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("x = [1, 2]", ct.TileSyntaxError, "use a tuple"),
+        ("assert n > 0", ct.TileSyntaxError, "ct.assert_"),
+        ("vector[0] = 1", ct.TileTypeError, "ct.store"),
+        ("ct.load(vector, (0,))", ct.TileTypeError, "missing a required argument: 'shape'"),
+        ("ct.load(vector, (0,), (n,))", ct.TileTypeError, r"ct.Constant\[int\]"),
+        ("ct.load(matrix, (0,), (2, 2))", ct.TileTypeError, "one entry per axis"),
+        ("if ct.ones((2,), ct.int32):\n    pass", ct.TileTypeError, "ct.where"),
+        ("x = 0\nfor i in range(n):\n    x += 0.5", ct.TileTypeError, "changes from one iteration"),
+        ("for i in (1, 2):\n    pass", ct.TileTypeError, "static_iter"),
+        ("return 1", ct.TileTypeError, "returns nothing"),
+        ("ct.static_assert(matrix.ndim == 1, f'rank {matrix.ndim}')", ct.TileStaticAssertionError, "rank 2"),
+        ("ct.static_eval(int(n))", ct.TileStaticEvalError, "no value at compile time"),
+        ("raise ct.static_exception(KeyError('k'))", ct.StaticException, "KeyError"),
+        (
+            "ct.reduce(ct.ones((2,), ct.int32), 0, lambda a, b: a if a > b else b, 0)",
+            ct.TileSyntaxError,
+            "ct.where",
+        ),
+        ("ct.printf('%f', n)", ct.TileTypeError, "does not print int32"),
+    ],
+)
+def test_refusal_names_the_cause(body, error, message, printed):
+    with pytest.raises(error, match=message) as caught:
+        printed(body)
+    assert caught.value.loc.source().strip() in body
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("def f(k):\n    return f(k + 1)\nf(0)", ct.TileRecursionError, "200 deep"),
+        ("def f(k):\n    return f(k - 1) if k > 0 else 0\nf(n)", ct.TileRecursionError, "200 deep"),
+        ("def f(k):\n    return k and f(k - 1) + f(k - 1)\nf(60)", ct.TileValueError, "expands to more than"),
+        ("for i in ct.static_iter(range(10**12)):\n    pass", ct.TileStaticEvalError, "at most 4,096"),
+        ("ct.zeros((1 << 20, 1 << 20), ct.int8)", ct.TileValueError, "over the limit"),
+        ("t = ct.arange(1 << 12, dtype=ct.int32)\nt[:, None] + t", ct.TileValueError, "over the limit"),
+        ("x = 7 ** 10**9", ct.TileValueError, "too large"),
+    ],
+)
+def test_limits(body, error, message, printed):
+    with pytest.raises(error, match=message):
+        printed(body)
+
+
+def test_recursion_within_the_limit(printed):
+    assert printed("def f(k):\n    return f(k - 1) + n if k else 0\nprint(f(190))") == "570"

@@ -1,0 +1,263 @@
+"""The Python subset: a kernel's control flow must agree with Python running the same function."""
+
+import contextlib
+import dataclasses
+import enum
+import typing
+
+import numpy as np
+import pytest
+import torch
+
+import tileworkbench.tile as ct
+
+
+def early_returns(n):
+    if n < 2:
+        return -1
+    if n % 2 == 0:
+        if n > 6:
+            return 100
+        n += 10
+    return n * 2
+
+
+def return_from_nested_loops(n):
+    for i in range(n):
+        j = 0
+        while j < i:
+            if i * j > 10:
+                return i * 100 + j
+            j += 1
+    return -n
+
+
+def break_and_continue(n):
+    total = 0
+    for i in range(1, 20, 2):
+        if i == n:
+            continue
+        if i > 2 * n:
+            break
+        total += i
+    return total
+
+
+def scalar_updated_under_a_branch(n):
+    best, seen = 0, False
+    for i in range(n):
+        if i % 3 == 2:
+            best = i
+            seen = True
+    return best + (100 if seen else 0)
+
+
+def defined_in_a_while_loop(n):
+    while True:
+        found = n * n
+        if found > 30:
+            break
+        n += 1
+    return found
+
+
+def both_arms_jump(n):
+    count = 0
+    while count < 50:
+        count += 1
+        if count < n:
+            continue
+        else:
+            break
+    return count
+
+
+def short_circuits(n):
+    return 1 if n != 0 and 12 // n > 2 or 7 < n <= 9 else 0
+
+
+def counter_outlives_its_loop(n):
+    i = -1
+    for i in range(n):  # noqa: B007
+        pass
+    return i
+
+
+def swaps_tuples(n):
+    pair = (0, 1)
+    for _ in range(n):
+        first, *rest = pair
+        pair = (rest[0], first + rest[0])
+    return pair[0] + (1 if n in (2, 5) else 0)
+
+
+def closures(n):
+    def adder(k):
+        return lambda x, scale=2: x * scale + k
+
+    add = adder(10) if n % 2 else adder(n)
+    late = lambda: n  # noqa: E731
+    n += 1
+    return add(3) + late()
+
+
+def keywords(n):
+    def pick(*values, **named):
+        return values[-1] + named["a"] + named.get("b", 7) + len(named)
+
+    return pick(1, n, **{"a": 2 * n})
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Point:
+    x: int
+    y: int = 4
+
+    @property
+    def norm(self):
+        return abs(self.x) + abs(self.y)
+
+    def __add__(self, other):
+        return Point(self.x + other.x, self.y - other.y)
+
+
+class Pair(typing.NamedTuple):
+    low: int
+    high: int
+
+
+class Mode(enum.Enum):
+    FAST = 1
+    EXACT = 2
+
+
+def records(n):
+    p = Point(n)
+    for i in range(n):
+        p = dataclasses.replace(p + Point(i, 1), x=i)
+    return p.norm + Pair(n, 2).low + (50 if p < Point(3, 0) else Mode(2).value)
+
+
+def unrolled(n):
+    squares = tuple(n * k for k in ct.static_iter(range(5)) if k != 2)
+    for value in ct.static_iter(squares):
+        n += value
+    return n + max(squares)
+
+
+FUNCTIONS = [
+    early_returns,
+    return_from_nested_loops,
+    break_and_continue,
+    scalar_updated_under_a_branch,
+    defined_in_a_while_loop,
+    both_arms_jump,
+    short_circuits,
+    counter_outlives_its_loop,
+    swaps_tuples,
+    closures,
+    keywords,
+    records,
+    unrolled,
+]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_agrees_with_python(function, launch):
+    @ct.kernel
+    def apply(out):
+        ct.scatter(out, ct.bid(0), function(ct.bid(0)))
+
+    assert launch(apply, 12) == [function(n) for n in range(12)]
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def launch(request):
+    def run(kernel, blocks):
+        out = torch.zeros(blocks, dtype=torch.int32, device=request.param)
+        ct.launch(None, (blocks,), kernel, (out,))
+        return out.tolist()
+
+    return run
+
+
+def test_kernel_returns_from_a_loop(launch):
+    @ct.kernel
+    def search(out):
+        for i in range(4):
+            if i == ct.bid(0):
+                return
+            ct.scatter(out, ct.bid(0), i + 1)
+        ct.scatter(out, ct.bid(0), -1)
+
+    assert launch(search, 6) == [0, 1, 2, 3, -1, -1]
+
+
+def test_context_manager_closes_on_every_way_out(printed):
+    @contextlib.contextmanager
+    def section(name):
+        print("open", name)
+        yield name * 2
+        print("close", name)
+
+    body = """
+        for i in range(n):
+            with section(i) as doubled:
+                if i == 0:
+                    continue
+                if i == 2:
+                    break
+                print(doubled)
+    """
+    assert printed(body, section=section).splitlines() == [
+        *("open 0", "close 0", "open 1", "2", "close 1", "open 2", "close 2")
+    ]
+
+
+def test_arrays_are_chosen_at_run_time(printed):
+    body = """
+        rows = matrix.slice(0, 2, 4) if n > 2 else matrix
+        print(ct.load(rows, (0, 0), (1, 4)), rows.shape)
+    """
+    assert printed(body) == "[[8, 9, 10, 11]] (2, 4)"
+
+
+def test_static_eval_computes_with_tiles(printed):
+    assert (
+        printed("t = ct.ones((2,), ct.int32)\nprint(ct.static_eval(sum(t * k for k in range(4))))")
+        == "[6, 6]"
+    )
+
+
+def test_strings(printed):
+    body = """print(f"{n:03d}|{n / 2:<5.1f}|100%", (n, "a"), ", ".join(("x", str(n))), Point(n), sep=" ; ")"""
+    assert printed(body, Point=Point) == "003|1.5  |100% ; (3, 'a') ; x, 3 ; Point(x=3, y=4)"
+
+
+def test_postponed_annotations_change_nothing(define):
+    namespace = define("""
+        from __future__ import annotations
+
+        def make():
+            Size = ct.Constant[int]
+
+            @ct.kernel
+            def fill(out, size: Size):
+                ct.store(out, (0,), ct.ones((size,), out.dtype))
+
+            return fill
+    """)
+    out = np.zeros(6, np.int32)
+    ct.launch(None, (1,), namespace["make"](), (out, 4))
+    assert out.tolist() == [1, 1, 1, 1, 0, 0]
+
+
+def test_source_as_people_write_it(define):
+    source = (
+        "if True:\n\t@ct.kernel\n\tdef größe(aus):\n# left of the indentation\n\t\t'''Two\nlines.'''\n"
+        "\t\tπ = double(3)\n\t\tct.scatter(aus, 0, π)\n"
+        "half, double = (lambda x: x // 2), (lambda x: x * 2)\n"
+    )
+    out = np.zeros(1, np.int32)
+    ct.launch(None, (1,), define(source)["größe"], (out,))
+    assert out[0] == 6
