@@ -21,10 +21,8 @@ if TYPE_CHECKING:
 
 LITERALS = (bool, int, float)
 
-
-def fixed() -> Any:
-    """Marks a field as part of the value's type: paths that meet must agree on it."""
-    return field(metadata={"fixed": True})
+FIXED = {"fixed": True}
+"""Marks a field as part of the value's type: paths that meet must agree on it."""
 
 
 class Tile:
@@ -85,11 +83,11 @@ class Array:
     (4, 4) (4, 1) int32 2
     """
 
-    dtype: DType = fixed()
-    index_dtype: DType = fixed()
-    base: Value = field()
-    shape: tuple[Tile, ...] = field()
-    strides: tuple[Tile, ...] = field()
+    dtype: DType = field(metadata=FIXED)
+    index_dtype: DType = field(metadata=FIXED)
+    base: Value
+    shape: tuple[Tile, ...]
+    strides: tuple[Tile, ...]
 
     @property
     def ndim(self) -> int:
@@ -104,11 +102,11 @@ class Array:
 class ArrayList:
     """A list argument: a table in memory with a row of pointer, sizes and strides for each array."""
 
-    name: str = fixed()
-    constraint: Any = fixed()
-    annotation: Any = fixed()
-    table: Value = field()
-    length: Tile = field()
+    name: str = field(metadata=FIXED)
+    constraint: Any = field(metadata=FIXED)
+    annotation: Any = field(metadata=FIXED)
+    table: Value
+    length: Tile
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +118,10 @@ class TiledView:
     [[8, 9], [12, 13]] (2, 2)
     """
 
-    tile_shape: tuple[int, ...] = fixed()
-    traversal_steps: tuple[int, ...] = fixed()
-    padding_mode: PaddingMode = fixed()
-    array: Array = field()
+    tile_shape: tuple[int, ...] = field(metadata=FIXED)
+    traversal_steps: tuple[int, ...] = field(metadata=FIXED)
+    padding_mode: PaddingMode = field(metadata=FIXED)
+    array: Array
 
     @property
     def dtype(self) -> DType:
@@ -134,8 +132,8 @@ class TiledView:
 class RawArrayMemory:
     """An array's memory, addressed by element offsets with no bounds check. See `Array.get_raw_memory`."""
 
-    dtype: DType = fixed()
-    base: Value = field()
+    dtype: DType = field(metadata=FIXED)
+    base: Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +160,8 @@ class Range:
 class Text:
     """A string with run-time parts: a printf format and the tiles that fill it."""
 
-    format: str = fixed()
-    tiles: tuple[Tile, ...] = field()
+    format: str = field(metadata=FIXED)
+    tiles: tuple[Tile, ...]
 
 
 def literal_dtype(value: Number) -> DType:

@@ -18,7 +18,7 @@ _P = PaddingMode
 _PADDINGS = {
     dt.float8_e4m3fn: (_P.ZERO, _P.NEG_ZERO, _P.NAN),
     dt.float8_e5m3fnu: (_P.ZERO, _P.NAN),
-    dt.float8_e8m0fnu: (_P.NAN,),
+    dt.float8_e8m0fnu: (_P.ZERO, _P.NAN),  # its zero bits stand for its smallest value
     dt.float4_e2m1fn: (_P.ZERO, _P.NEG_ZERO),
 }
 """The padding values that exist in the floats that lack some."""

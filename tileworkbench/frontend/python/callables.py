@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from ..library.declare import HostCallError
-from ..values import fixed
+from ..values import FIXED
 from .source import Definition
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class Closure:
 
 @dataclass(frozen=True, eq=False)
 class BoundMethod:
-    function: Any = fixed()
-    receiver: Any = field()
+    function: Any = field(metadata=FIXED)
+    receiver: Any
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(self.receiver, *args, **kwargs)
@@ -43,6 +43,6 @@ class BoundMethod:
 class Manager:
     """A call of a `@contextmanager` function, not yet entered."""
 
-    generator: FunctionType = fixed()
-    args: tuple[Any, ...] = field()
-    kwargs: dict[str, Any] = field()
+    generator: FunctionType = field(metadata=FIXED)
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]

@@ -51,7 +51,8 @@ def emit_loop(f: Frame, node: ast.For | ast.While, bounds: Range | None, body: C
 
     # A counted loop may end at its start or after any iteration; an endless one only at a break.
     ends = [bool(bounds) or end.spec is ops.break_ for end, _ in paths]
-    args, slots = [] if counter is None else [counter.ir()], []
+    args = [] if counter is None else [counter.ir()]
+    slots: list[Slot] = []
     for name in [*names, *[RESULT, RETURNED] * ("return" in bound_names(node))]:
         values = [value_on(variables, name, node.lineno) for _, variables in paths]
         final = [value if ending else ANY for value, ending in zip(values, ends)]

@@ -56,7 +56,7 @@ def structure(value: Any) -> Structure | None:
         return None
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     free = [field.name for field in dataclasses.fields(value) if not field.metadata.get("fixed")]
-    key = type(value), *(part for name, part in fields.items() if name not in free)
+    key: Any = type(value), *(part for name, part in fields.items() if name not in free)
     return (
         key,
         [fields[name] for name in free],

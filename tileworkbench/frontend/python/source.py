@@ -46,7 +46,7 @@ def _lambda(code: CodeType, lines: list[str]) -> Definition | None:
     for node in ast.walk(_parse("".join(lines))):
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
             start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno, node.end_col_offset)
-            if all(start <= first and last <= end for first, last in spans):  # type: ignore[operator]
+            if all(start <= first and last <= end for first, last in spans):
                 found = node
     return found
 

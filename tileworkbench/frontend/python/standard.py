@@ -56,7 +56,7 @@ def _extreme(rule: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-def _on_constants(function: Callable[..., Any]) -> Callable[..., Any]:
+def _on_constants(function: Any) -> Callable[..., Any]:
     def apply(cx: Emitter, *args: Any) -> Any:
         values = [known(arg) for arg in args]
         if any(isinstance(value, Tile) for value in values):
