@@ -1,6 +1,7 @@
 """Timing a cell's launches, `tw.bench` and `tw.sweep`."""
 
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import measure, runtime
+from tileworkbench.measure import history
 
 QUICK = {"seconds": 0.005}
 
@@ -59,6 +61,43 @@ def test_only_the_launches_behind_an_output_are_timed(kernels, randn):
         ct.launch(None, (1,), kernels.add, (middle, x, out, 64))
 
     assert [run.name for run in checked(launch, out, 3 * x).launches] == ["scatter_double", "add"]
+
+
+def test_a_launch_that_made_the_references_input_is_not_timed(kernels, randn):
+    x, middle, out = (randn(64) for _ in range(3))
+
+    def launch():
+        ct.launch(None, (1,), kernels.scatter_double, (x, middle, 64))
+        ct.launch(None, (1,), kernels.add, (middle, x, out, 64))
+
+    assert [run.name for run in checked(launch, out, lambda: middle + x).launches] == ["add"]
+    assert len(checked(launch, out, lambda: 3 * x).launches) == 2
+
+
+def test_a_cells_loop_does_not_keep_every_output_alive(kernels, randn, monkeypatch):
+    monkeypatch.setattr(history, "MOST_BYTES", 4096)
+    x, outputs = randn(256), weakref.WeakValueDictionary()
+    with measure.observe_checks(lambda check: None):
+        for i in range(20):
+            outputs[i] = out = randn(256)
+            ct.launch(None, (1,), kernels.add, (x, x, out, 256))
+        assert len(outputs) == history.FEWEST_RUNS
+
+
+def test_what_is_timed_is_what_was_checked():
+    step = 1.0
+
+    @ct.kernel
+    def fill(out):
+        ct.store(out, (0,), ct.full((4,), step, ct.float32))
+
+    out = torch.empty(4)
+    with runtime.compile_options(disabled_passes=["fold"]):
+        check = checked(lambda: ct.launch(None, (1,), fill, (out,)), out, torch.ones(4))
+    compilations = dict(fill._compilations)
+    assert measure.time_launches(check.launches, **QUICK).seconds and fill._compilations == compilations
+    step = 2.0
+    assert "Not timed" in measure.time_launches(check.launches).summary
 
 
 def test_what_callables_change_is_put_back(randn):

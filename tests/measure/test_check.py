@@ -52,6 +52,17 @@ def test_tf32_widens_the_tolerance_and_says_so(kernels, randn):
     assert not tw.check(multiply(kernels, a, b), out).passed
 
 
+def test_rounding_in_an_earlier_kernel_counts_after_its_output_is_freed(kernels, randn):
+    def doubled_product(a):
+        product, out = multiply(kernels, a, a, tf32=True).view(-1), torch.empty_like(a)
+        ct.launch(None, (4,), kernels.add, (product, product, out.view(-1), 1024))
+        return out
+
+    a = randn(64, 64)
+    check = tw.check(doubled_product(a), 2 * a @ a)
+    assert check.passed and "TF32" in check.summary and not check.launches
+
+
 def test_a_reference_rounded_to_the_inputs_dtype_is_allowed_for(kernels, randn):
     a, b = randn(64, 128, dtype=torch.float16), randn(128, 64, dtype=torch.float16)
     check = tw.check(multiply(kernels, a, b, dtype=torch.float32), (a @ b).float())
@@ -65,6 +76,12 @@ def test_the_tolerance_scales_with_small_outputs(kernels, randn, dtype):
         out = torch.empty_like(x)
         ct.launch(None, (32,), kernels.softmax, (x, out, 1024, padding))
         assert tw.check(out, lambda: x.softmax(1)).passed is right
+
+
+def test_a_steady_bias_is_pointed_out(randn):
+    x = randn(1000)
+    assert "consistently 0.5 times" in tw.check(x / 2, x).summary
+    assert "consistently" not in tw.check(x + randn(1000), x).summary
 
 
 def test_a_huge_mask_does_not_hide_errors_beside_it():
@@ -152,6 +169,8 @@ def test_a_given_tolerance_replaces_the_default():
 def test_bad_arguments_say_what_is_needed():
     with pytest.raises(TypeError, match="reference returns must be an array.*None"):
         tw.check(torch.ones(2), lambda: None)
+    with pytest.raises(TypeError, match="takes no arguments"):
+        tw.check(torch.ones(2), lambda x: x)
     with pytest.raises(TypeError, match="first argument.*function"):
         tw.check(lambda: 1, torch.ones(2))
 

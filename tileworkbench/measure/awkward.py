@@ -12,10 +12,10 @@ from tileworkbench import runtime
 from tileworkbench.measure.checking import Check, Expected, given_tolerance, judge_all
 from tileworkbench.measure.display import Shown, first_line, table
 from tileworkbench.measure.history import Run, recorded
-from tileworkbench.measure.protect import silenced
+from tileworkbench.measure.protect import required_parameters, silenced
 from tileworkbench.measure.tensors import as_tensor, is_array, outputs_of, poison, same_bits
 from tileworkbench.measure.tolerance import Tolerance
-from tileworkbench.measure.trial import bound, check_run, expected_of, poisoned_launch, required_parameters
+from tileworkbench.measure.trial import bound, check_run, expected_of, poisoned_launch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,6 +1,6 @@
 """`tw.check`: is a kernel's output right?"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from tileworkbench.measure.display import Shown, counted
 from tileworkbench.measure.error_map import draw_error_maps
 from tileworkbench.measure.float64 import Exact, in_float64
 from tileworkbench.measure.history import Run
-from tileworkbench.measure.protect import silenced
+from tileworkbench.measure.protect import required_parameters, silenced
 from tileworkbench.measure.tensors import outputs_of, overlap, span
 from tileworkbench.measure.tolerance import Tolerance, tolerance_for
 from tileworkbench.measure.verdict import Verdict, judge, mismatched_shapes
@@ -95,7 +95,7 @@ def _name(label: str, stored: torch.Tensor, runs: Sequence[Run]) -> str:
     if label and not label[0].isdigit():
         return label
     named = [run for run in reversed(runs) if not run.freed]
-    names = (name for run in named for name in run.written if overlap(span(run.arrays[name]), span(stored)))
+    names = (name for run in named for name in run.written if overlap(run.spans[name], span(stored)))
     return next(names, f"output {label}" if label else "output")
 
 
@@ -182,17 +182,25 @@ def check(
         torch.cuda.synchronize(device)  # the kernel may be on another stream
     known, fresh = history.known_runs()
     stored = {label: history.original_of(tensor, known) for label, tensor in outputs.items()}
-    sources = {run for tensor in stored.values() for run in history.producers(tensor, known)}
-    runs = [run for run in known if run in sources] or fresh
+
+    def behind(given: Collection[int]) -> list[Run]:
+        sources = {run for tensor in stored.values() for run in history.producers(tensor, known, given)}
+        return [run for run in known if run in sources] or fresh
+
     exact = Exact()
     if callable(reference):
+        if required_parameters(reference) not in ([], ["*"]):
+            raise TypeError("The reference of tw.check takes no arguments: write it as lambda: function(x).")
         outputs = {label: tensor.clone() for label, tensor in outputs.items()}  # it may work in place on them
-        exact = float64_outputs(reference, runs) if float64 else exact
+        exact = float64_outputs(reference, behind(())) if float64 else exact
         with history.unobserved():
             theirs = outputs_of(reference(), "What the reference returns")
     else:
         theirs = outputs_of(reference, "The reference")
+    runs = behind(exact.inputs)
     verdicts = judge_all(outputs, Expected(theirs, exact, given, partial), runs, stored)
-    result = Check(verdicts, reference if callable(reference) else None, [r for r in runs if not r.freed])
+    result = Check(
+        verdicts, reference if callable(reference) else None, [] if any(run.freed for run in runs) else runs
+    )
     history.announce(result)
     return result

@@ -58,8 +58,10 @@ def duration(seconds: float) -> str:
 
 
 def rate(per_second: float, unit: str) -> str:
-    scale, prefix = next((s, p) for s, p in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (0, "")) if per_second >= s)
-    return f"{per_second / (scale or 1):.3g} {prefix}{unit}/s"
+    scale, prefix = next(
+        (s, p) for s, p in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (0, "")) if per_second >= s
+    )
+    return f"{float(f'{per_second / (scale or 1):.3g}'):g} {prefix}{unit}/s"
 
 
 def counted(number: int, noun: str) -> str:

@@ -109,7 +109,8 @@ def _draw(axes: "Axes", picture: ErrorMap) -> None:
         extent=extent,
         interpolation="none",
     )
-    style: dict[str, Any] = {"colors": display.INK, "linewidths": 0.5, "alpha": 0.4}
+    dense = len(picture.row_lines) + len(picture.column_lines) > MOST_LINES
+    style: dict[str, Any] = {"colors": display.INK, "linewidths": 0.5, "alpha": 0.18 if dense else 0.4}
     axes.hlines(picture.row_lines, 0, width, **style)
     axes.vlines(picture.column_lines, 0, rows, **style)
     axes.set(xlim=(0, width), ylim=(rows, 0))

@@ -1,7 +1,8 @@
 """Runs a torch reference in float64, to tell our rounding error from torch's own."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -29,6 +30,8 @@ class Exact(dict[str, torch.Tensor]):
     """A reference's outputs in float64. It `rounds` if it casts to a narrow type on the way."""
 
     rounds = False
+    inputs: Collection[int] = ()
+    """The addresses of the arrays that the reference starts from."""
 
 
 class _InFloat64(TorchFunctionMode):
@@ -80,16 +83,17 @@ class _InFloat64(TorchFunctionMode):
 
 def in_float64(reference: Callable[[], Any]) -> Exact:
     """The outputs that `reference` gives in float64. Empty where it cannot be computed that way."""
-    mode = _InFloat64()
-    try:
-        with warnings.catch_warnings(action="ignore"), watching(reference):
-            with runtime.observe(_refuse), mode:
-                result = reference()
-            outputs = outputs_of(tree_map(mode.unrounded, result), "The reference")
-            exact = Exact(
-                {label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64}
-            )
-    except Exception:  # an op with no float64 form, or no memory for it; a true fault shows in the plain run
-        return Exact()
-    exact.rounds = mode.rounds
+    mode, exact = _InFloat64(), Exact()
+    # It may meet an op with no float64 form, or run out of memory. A true fault shows in the plain run.
+    with (
+        contextlib.suppress(Exception),
+        warnings.catch_warnings(action="ignore"),
+        watching(reference) as seen,
+    ):
+        exact.inputs = seen.addresses
+        with runtime.observe(_refuse), mode:
+            result = reference()
+        outputs = outputs_of(tree_map(mode.unrounded, result), "The reference")
+        exact.update({label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64})
+        exact.rounds = mode.rounds
     return exact

@@ -1,7 +1,7 @@
 """The launches that led to a tensor: those of the present cell, or else the runtime's most recent."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +14,8 @@ from tileworkbench.ir import Function
 from tileworkbench.measure.outline import Access, Outline, Reduction, outline
 from tileworkbench.measure.tensors import arrays_in, as_tensor, overlap, span
 
-MOST_RUNS = 64
-"""How many distinct launches a recording keeps, and with them their tensors."""
+MOST_RUNS, MOST_BYTES, FEWEST_RUNS = 64, 1 << 30, 4
+"""How many distinct launches a recording keeps, and how much memory their tensors may hold."""
 
 
 def named_arrays(kernel: Any, args: Sequence[Any]) -> dict[str, torch.Tensor]:
@@ -74,15 +74,29 @@ class Run:
             return {f"array {i}": as_tensor(owner) for i, owner in enumerate(self.args)}
         return named_arrays(self.kernel, self.args)
 
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        return {name: span(tensor) for name, tensor in self.arrays.items()}
+
     def accesses(self, name: str) -> list[Access]:
         """The accesses to an array. One through a pointer read from memory may reach any item of a list."""
-        memory = span(self.arrays[name])
-        starts = {tensor.data_ptr() for tensor in self.arrays.values()} - {memory.start}
+        memory = self.spans[name]
+        starts = {other.start for other in self.spans.values()} - {memory.start}
 
         def reaches(base: int | None) -> bool:
             return "[" in name if base is None else base in memory and base not in starts
 
         return [access for access in self.outline.accesses if reaches(access.base)]
+
+    def freed_accesses(self) -> list[Access]:
+        """The accesses to arrays that are gone, such as the scratch space between two kernels."""
+        if not self.freed:
+            return []
+        return [
+            a
+            for a in self.outline.accesses
+            if a.base and not any(a.base in memory for memory in self.spans.values())
+        ]
 
     @cached_property
     def read(self) -> list[str]:
@@ -133,10 +147,19 @@ class Recording:
             run.repeats += 1
         else:
             self._save_updated(run)
-            self._fresh = [*self._fresh[1 - MOST_RUNS :], run]
+            self._fresh.append(run)
         self._runs[run.identity] = run
-        if len(self._runs) > MOST_RUNS:
-            del self._runs[next(iter(self._runs))]
+        while run is not earlier and self._is_too_full():
+            oldest = self._runs.pop(next(iter(self._runs)))
+            self._fresh = [other for other in self._fresh if other is not oldest]
+
+    def _is_too_full(self) -> bool:
+        if not FEWEST_RUNS < len(self._runs) <= MOST_RUNS:
+            return len(self._runs) > MOST_RUNS
+        return (
+            sum(map(len, {memory for run in self._runs.values() for memory in run.spans.values()}))
+            > MOST_BYTES
+        )
 
     def _save_updated(self, run: Run) -> None:
         if run.compilation not in self._updated:
@@ -145,7 +168,7 @@ class Recording:
             tensor = run.arrays.get(name)
             if tensor is None or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
                 continue
-            if not any(span(tensor) == span(other.arrays[n]) for other in self._fresh for n in other.before):
+            if not any(run.spans[name] == other.spans[n] for other in self._fresh for n in other.before):
                 run.before[name] = tensor.clone()
 
 
@@ -199,31 +222,38 @@ def _fills(run: Run, name: str, count: int) -> bool:
     return sum(access.elements for access in run.accesses(name) if access.writes) >= count
 
 
-def producers(tensor: torch.Tensor, runs: Sequence[Run]) -> list[Run]:
+def producers(tensor: torch.Tensor, runs: Sequence[Run], given: Collection[int] = ()) -> list[Run]:
     """The launches that wrote `tensor`, and those that wrote what they read, oldest first.
 
-    A launch whose output was then written again is an earlier attempt, and is left out.
+    A launch whose output was then written again is an earlier attempt, and is left out. So is one that only
+    made an array at one of the `given` addresses.
     """
     wanted = {span(tensor): tensor.numel()}
     begun: set[range] = set()
     found: list[Run] = []
+    scratch: set[int | None] = set()
     for run in reversed(runs):
-        near = [(name, w) for name, array in run.arrays.items() for w in wanted if overlap(span(array), w)]
+        near = [(name, w) for name, memory in run.spans.items() for w in wanted if overlap(memory, w)]
         hits = [(name, memory) for name, memory in near if name in run.written]
         filled = {memory for name, memory in hits if _fills(run, name, wanted[memory])}
-        if any(memory not in filled & begun for _, memory in hits):
+        feeds_the_next = bool(scratch) and any(a.writes and a.base in scratch for a in run.freed_accesses())
+        if feeds_the_next or any(memory not in filled & begun for _, memory in hits):
             found.insert(0, run)
+        scratch = {a.base for a in run.freed_accesses() if a.reads} if run in found else set()
         begun |= {memory for name, memory in hits if not any(a.from_data for a in run.accesses(name))}
         wanted = {memory: count for memory, count in wanted.items() if memory not in filled}
         if run in found:
-            inputs = {span(run.arrays[name]): run.arrays[name].numel() for name in run.read}
+            inputs = {run.spans[name]: run.arrays[name].numel() for name in run.read}
+            inputs = {
+                memory: n for memory, n in inputs.items() if not any(address in memory for address in given)
+            }
             wanted, begun = wanted | inputs, begun - inputs.keys()
     return found
 
 
 def original_of(tensor: torch.Tensor, runs: Sequence[Run]) -> torch.Tensor:
     """The kernel's output of which `tensor` is a copy, as `out.cpu()` or `out.float()` is; else `tensor`."""
-    if not any(overlap(span(array), span(tensor)) for run in runs for array in run.arrays.values()):
+    if not any(overlap(memory, span(tensor)) for run in runs for memory in run.spans.values()):
         for run in reversed(runs[-4:]):
             for name, array in run.arrays.items():
                 if array.shape == tensor.shape and name in run.written:

@@ -24,19 +24,24 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.devices: set[str] = set()
+        self.addresses: set[int] = set()
+        """Where each array that was ever added starts."""
         self._saved: dict[object, tuple[Any, Any]] = {}
         self._leaves: dict[int, tuple[torch.Tensor, torch.Tensor | None]] = {}
 
     def add(self, array: Any) -> None:
         if isinstance(array, np.ndarray):
+            self.addresses.add(array.ctypes.data)
             if array.flags.writeable and id(array) not in self._saved:
                 self._saved[id(array)] = array, array.copy()
             return
         tensor = array if isinstance(array, torch.Tensor) else as_tensor(array)
         key = _storage_key(tensor)
         self.devices.add(str(tensor.device))
+        if key is not None:
+            self.addresses.add(tensor.data_ptr())
         if key is not None and key not in self._saved:
-            raw = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+            raw = as_tensor(tensor.untyped_storage())
             self._saved[key] = raw, raw.clone()
         if tensor.requires_grad and tensor.is_leaf and id(tensor) not in self._leaves:
             self._leaves[id(tensor)] = tensor, tensor.grad
@@ -92,6 +97,18 @@ class _Watcher(TorchFunctionMode):
         made = {_storage_key(array) for _, array in arrays_in(result) if isinstance(array, torch.Tensor)}
         self.young |= made - self.old
         return result
+
+
+def required_parameters(function: Callable[..., Any]) -> list[str]:
+    """The parameters that a call must fill; "*" stands for positional ones that have no names."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # torch's own functions publish no signature
+        return ["*"]
+    fixed = [
+        p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    return fixed or ["*" for p in parameters if p.kind is p.VAR_POSITIONAL][:1]
 
 
 def _named_values(function: Any, depth: int) -> Iterator[Any]:

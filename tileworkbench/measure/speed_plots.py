@@ -156,9 +156,10 @@ def roofline(timings: Mapping[str, "Timing"]) -> Plot:
     unit = "float32" if last.device == "cpu" else work.unit
     bandwidth, peak = copy_bandwidth(last.device), matmul_rate(last.device, unit)
     caption = f"{last.method} Ceilings measured here, with torch's copy and its {unit} matmul."
-    caption += (
-        "" if work.exact else " Bytes and FLOPs are estimates: the kernel's data decide how much it does."
-    )
+    if len(timings) > 1:
+        caption += " Later sizes have larger dots."
+    if not work.exact:
+        caption += " Bytes and FLOPs are estimates: the kernel's data decide how much it does."
     lines = [f"Ceilings: copy {rate(bandwidth, 'B')}, {unit} matmul {rate(peak, 'FLOP')}."]
     for size, row, _, traffic, arithmetic in points:
         shares = {"copy": (traffic or 0) / bandwidth, "matmul": (arithmetic or 0) / peak}
@@ -168,17 +169,24 @@ def roofline(timings: Mapping[str, "Timing"]) -> Plot:
         )
     figure, (axes,) = display.new_figure(5.6, 2.9, caption=caption)
     handles = {}
-    for name, colour in _colours([row for _, row, *_ in points]).items():
+    for name, colour in _colours([row for timing in timings.values() for row in timing.rows]).items():
         own = [point for point in points if point[1].name == name]
+        if not own:
+            continue
         if work.flops:
             curve = [(each.flops / each.bytes, arithmetic, row) for _, row, each, _, arithmetic in own]
         else:  # with no arithmetic, only the slope of the roof is left
             curve = [(each.bytes, traffic, row) for _, row, each, traffic, _ in own]
         handles[own[0][1].label] = line = _curve(axes, curve, colour)
         line.set(markersize=4, linewidth=0.7)
-        sizes = [16 + 60 * list(timings).index(size) / len(timings) for size, *_ in own]
+        sizes = [36 + 60 * list(timings).index(size) / len(timings) for size, *_ in own]
         axes.scatter(
-            [x for x, _, _ in curve], [y for _, y, _ in curve], sizes, colour, edgecolors="white", zorder=3
+            [x for x, _, _ in curve],
+            [y or 0 for _, y, _ in curve],
+            sizes,
+            colour,
+            edgecolors="white",
+            zorder=3,
         )
     axes.set(xscale="log", yscale="log")
     roof: dict[str, Any] = {"color": display.INK, "linewidth": 1.2}

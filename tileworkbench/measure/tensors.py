@@ -23,6 +23,8 @@ def as_tensor(value: Any) -> torch.Tensor:
     """`value` as a tensor. It shares the array's memory, unless that is read-only or runs backwards."""
     if isinstance(value, torch.Tensor):
         return value.detach()
+    if isinstance(value, torch.UntypedStorage):
+        return torch.empty(0, dtype=torch.uint8, device=value.device).set_(value)
     if is_array(value) and not isinstance(value, np.ndarray):
         return (
             torch.from_dlpack(value)

@@ -208,6 +208,11 @@ def time_launches(
     if not interpreted and any(run.compilation.prints for run in runs):
         timing.notes.append("Not timed: the kernel prints, which would take most of its time.")
         return timing
+    if not all(run.compilation.dependencies.unchanged() for run in runs):
+        timing.notes.append(
+            "Not timed: a global or a helper that the kernel reads has changed since its launch."
+        )
+        return timing
     timing.rows.append(Row(name, None, passed, "" if passed else "see the check", True, False, interpreted))
     ours, snapshot = replay(runs)
     calls: dict[str, Callable[[], object]] = {name: ours}
@@ -220,5 +225,9 @@ def time_launches(
         calls[label] = reference
     if any(run.repeats > 1 and run.updated for run in runs):
         timing.notes.append("A launch that was repeated is timed once.")
-    fill_in_times(timing, calls, snapshots, **options)
+    built = runs[-1].compilation.options
+    with runtime.compile_options(
+        None, built.bytecode_version, built.planning, built.disabled_passes, built.extra_passes
+    ):
+        fill_in_times(timing, calls, snapshots, **options)
     return timing

@@ -118,17 +118,12 @@ def tolerance_for(
     reasons = [f"{dtype_name(coarsest)} {'result' if coarsest == actual.dtype else 'reference'}"]
     rtol = stol = _allowance(info.eps)
     if traced and info.bits < 32:
-        # One last rounding is relative. Only a reference that rounds along the way needs more,
-        # and a lone matrix product does not, nor one whose float64 value shows what it lost.
-        lone_product = all(run.outline.matrix_flops and not run.outline.vector_flops for run in runs)
+        # One last rounding is relative. More is needed only for a reference that rounds along the way.
         rtol = min(rtol, 2 * info.eps)
-        stol = (
-            _allowance(2.0**-23)
-            if has_float64 or dtypes[-1] == torch.float64
-            else info.eps / 2
-            if lone_product
-            else stol
-        )
+        if has_float64 or dtypes[-1] == torch.float64:
+            stol = _allowance(torch.finfo(torch.float32).eps)
+        elif all(run.outline.matrix_flops and not run.outline.vector_flops for run in runs):
+            stol = min(stol, info.eps * (1.5 if reference.is_cuda else 0.5))  # cuBLAS rounds partial sums
     roundings = [rounding for run in runs for rounding in _inner_roundings(run.function)]
     epsilon, cause = max(roundings, key=lambda rounding: rounding[0], default=(0, ""))
     if _allowance(epsilon) > stol:

@@ -1,8 +1,7 @@
 """One launch on poisoned copies of its arguments, and references that are evaluated without a trace."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,8 +10,8 @@ from tileworkbench import runtime
 from tileworkbench.measure.checking import Check, Expected, float64_outputs, judge_all
 from tileworkbench.measure.float64 import Exact
 from tileworkbench.measure.history import Run, recorded, unobserved
-from tileworkbench.measure.protect import silenced, watching
-from tileworkbench.measure.tensors import is_array, outputs_of, overlap, poison, same_bits, span
+from tileworkbench.measure.protect import required_parameters, silenced, watching
+from tileworkbench.measure.tensors import is_array, outputs_of, overlap, poison, same_bits
 from tileworkbench.measure.tolerance import Tolerance
 
 
@@ -21,17 +20,6 @@ def require_kernel(kernel: Any, caller: str) -> None:
         raise TypeError(
             f"{caller} needs a function decorated with @ct.kernel, not a {type(kernel).__name__}."
         )
-
-
-def required_parameters(function: Callable[..., Any]) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # torch's own functions publish no signature
-        return ["*"]
-    fixed = [
-        p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    return fixed or ["*" for p in parameters if p.kind is p.VAR_POSITIONAL and p.name != "_"][:1]
 
 
 def bound(function: Any, kernel: Any, args: Sequence[Any]) -> Any:
@@ -72,8 +60,8 @@ def outputs_for(run: Run, expected: Expected) -> dict[str, torch.Tensor]:
 
 def poison_outputs(run: Run) -> dict[str, torch.Tensor]:
     """Poisons the arrays that a launch is about to write and never reads. Returns what they held."""
-    inputs = [span(run.arrays[name]) for name in run.read]
-    names = [name for name in run.written if not any(overlap(span(run.arrays[name]), s) for s in inputs)]
+    inputs = [run.spans[name] for name in run.read]
+    names = [name for name in run.written if not any(overlap(run.spans[name], s) for s in inputs)]
     earlier = {name: run.arrays[name].clone() for name in names}
     for name in names:
         poison(run.arrays[name])

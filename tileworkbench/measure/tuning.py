@@ -13,7 +13,7 @@ from tileworkbench.measure.checking import Expected, given_tolerance
 from tileworkbench.measure.display import Shown, counted, duration, first_line, table
 from tileworkbench.measure.heat_map import heat_map
 from tileworkbench.measure.history import Run, recorded, unobserved
-from tileworkbench.measure.protect import Snapshot
+from tileworkbench.measure.protect import Snapshot, required_parameters
 from tileworkbench.measure.tensors import arrays_in
 from tileworkbench.measure.timings import sample_fields
 from tileworkbench.measure.trial import (
@@ -22,7 +22,6 @@ from tileworkbench.measure.trial import (
     expected_of,
     poisoned_launch,
     require_kernel,
-    required_parameters,
 )
 from tileworkbench.runtime.search import FINALISTS, Candidate, search
 from tileworkbench.runtime.timing import Call, describe_method

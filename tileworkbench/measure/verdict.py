@@ -120,6 +120,11 @@ def judge(
         share = float(errors.excess.max())
         error = f"largest error {errors.largest:.2g}, at most {share:.0%} of the tolerance"
         verdict.lines.append(f"{heading}, {error if errors.largest else 'equal to the reference'}.")
+    if abs(errors.bias) > max(tolerance.rtol / 8, 1e-5):
+        verdict.lines.append(
+            f"Ours is consistently {1 + errors.bias:.6g} times the reference: "
+            "look for a wrong factor, or padding that joins a sum."
+        )
     unwritten = None
     if writers:
         unwritten = (writers.codes == NOBODY).to(actual.device)
@@ -162,7 +167,9 @@ def _explain_wrong(
         )
     element = verdict.elements[0]
     ours, theirs = (f"{x:.7g}" if isinstance(x, float) else x for x in (element.actual, element.expected))
-    verdict.lines.append(f"Worst: {verdict.name}{list(element.index)} is {ours}, and should be {theirs}.")
+    verdict.lines.append(
+        f"Worst: {verdict.name}{list(element.index) or ''} is {ours}, and should be {theirs}."
+    )
     if writers and (origin := element.origin):
         source = f": {origin.loc.source().strip()}" if origin.loc and origin.loc.source() else "."
         verdict.lines.append(

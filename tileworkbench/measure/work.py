@@ -50,7 +50,7 @@ def copy_bandwidth(device: str) -> float:
     """Bytes a second, read plus written, of torch's copy of an array far larger than the caches."""
     source = torch.zeros(1 << (24 if device == "cpu" else 27), dtype=torch.int32, device=device)
     target = torch.empty_like(source)
-    return 2 * source.nbytes / time_calls({0: lambda: target.copy_(source)}, device, seconds=0.05)[0].median
+    return 2 * source.nbytes / time_calls({0: lambda: target.copy_(source)}, device, seconds=0.05)[0].best
 
 
 @functools.cache
@@ -63,6 +63,6 @@ def matmul_rate(device: str, unit: str) -> float:
     settings = torch.backends.cuda.matmul
     before, settings.fp32_precision = settings.fp32_precision, "tf32" if unit == "TF32" else "ieee"
     try:
-        return 2 * size**3 / time_calls({0: lambda: torch.mm(a, a, out=out)}, device, seconds=0.05)[0].median
+        return 2 * size**3 / time_calls({0: lambda: torch.mm(a, a, out=out)}, device, seconds=0.05)[0].best
     finally:
         settings.fp32_precision = before

@@ -145,10 +145,10 @@ def writers_of(tensor: torch.Tensor, runs: Sequence[Run], *, thorough: bool) -> 
     was another attempt, and what it left behind is stale.
     """
     memory, size = span(tensor), tensor.element_size()
-    targets = [(run, name) for run in runs for name in run.written if overlap(span(run.arrays[name]), memory)]
+    targets = [(run, name) for run in runs for name in run.written if overlap(run.spans[name], memory)]
     if not targets or any(access.element.bits != 8 * size for r, n in targets for access in r.accesses(n)):
         return None
-    spans = [memory, *(span(run.arrays[name]) for run, name in targets)]
+    spans = [memory, *(run.spans[name] for run, name in targets)]
     start, stop = min(s.start for s in spans), max(s.stop for s in spans)
 
     def window(flat: torch.Tensor, layout: Layout) -> torch.Tensor:

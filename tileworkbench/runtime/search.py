@@ -75,9 +75,7 @@ def _assembled(candidates: Sequence[Candidate], needs_cubin: bool) -> Generator[
             if not candidate.error:
                 with _noting_failure(candidate):
                     compilation = compile(candidate.kernel, candidate.make_args())
-                    pending[pool.submit(contextvars.copy_context().run, getattr, compilation, "cubin")] = (
-                        candidate
-                    )
+                    pending[pool.submit(contextvars.copy_context().run, compilation.assemble)] = candidate
             if candidate.error:
                 yield candidate
         for future in as_completed(pending):

@@ -17,6 +17,7 @@ FEWEST_CPU_ROUNDS = 3
 CYCLES_PER_SECOND = 2.5e9
 """Above any GPU's clock, so that a pause counted in cycles lasts at least as long as was asked."""
 LONGEST_PAUSE = 0.02
+LONGEST_BURST, BURST_SECONDS = 25, 0.05
 PATIENCE = 1.0
 """Seconds that a call may run over its budget to reach the fewest rounds."""
 
@@ -48,6 +49,10 @@ class Samples:
     @property
     def median(self) -> float:
         return statistics.median(self.times)
+
+    @property
+    def best(self) -> float:
+        return min(self.times)
 
     @property
     def low(self) -> float:
@@ -160,7 +165,7 @@ class _GpuSampler:
         self.cuda, self.call, self.flush = cuda, call, flush
         self.start, self.end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
         self.pause = 50e-6
-        self.runs: list[tuple[float, float, bool]] = []
+        self.runs: list[tuple[float, bool]] = []
 
     def enqueue(self) -> None:
         self.call.reset()
@@ -169,21 +174,26 @@ class _GpuSampler:
         self.start.record()
         before = time.perf_counter()
         self.call.run()
-        self.host = time.perf_counter() - before
+        host = time.perf_counter() - before
         self.end.record()
         self.late = self.start.query()
         if self.late:
-            self.pause = min(2 * self.pause, 2 * self.host + 100e-6, LONGEST_PAUSE)
+            self.pause = min(2 * self.pause, 2 * host + 100e-6, LONGEST_PAUSE)
 
     def collect(self) -> None:
         self.end.synchronize()
-        self.runs.append((self.start.elapsed_time(self.end) * 1e-3, self.host, self.late))
+        self.runs.append((self.start.elapsed_time(self.end) * 1e-3, self.late))
 
     def samples(self) -> Samples:
-        prompt = [run for run in self.runs if not run[2]]
-        includes_host = 2 * len(prompt) < len(self.runs)
-        times, hosts, _ = zip(*(self.runs if includes_host else prompt))
-        return Samples(times, statistics.median(hosts), includes_host)
+        times = [seconds for seconds, late in self.runs if not late]
+        includes_host = 2 * len(times) < len(self.runs)
+        if includes_host:
+            times = [seconds for seconds, _ in self.runs]
+        # The host is timed in a burst, as a program launches: between waits for the GPU its caches go cold.
+        burst = min(max(int(BURST_SECONDS / max(*times, 1e-6)), 1), LONGEST_BURST)
+        launch = statistics.median(_wall_time(self.call) for _ in range(burst))
+        self.cuda.synchronize()
+        return Samples(tuple(times), launch, includes_host)
 
 
 def _time_on_gpu(
