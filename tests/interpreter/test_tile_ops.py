@@ -75,6 +75,17 @@ def test_matrix_products(run, left, right):
     np.testing.assert_array_equal(out, a @ b + 1)
 
 
+def test_a_large_product_of_transposed_and_batched_tiles():
+    @ct.kernel
+    def product(a, b, out):
+        x, y = ct.load(a, (ct.bid(0), 0, 0), (2, 128, 64)), ct.load(b, (0, 0, 0), (2, 256, 64))
+        ct.store(out, (ct.bid(0), 0, 0), x @ ct.transpose(y, 1, 2))
+
+    a, b = (RANDOM.integers(-9, 9, shape).astype(np.float32) for shape in [(4, 128, 64), (2, 256, 64)])
+    ct.launch(None, (2,), product, (a, b, out := np.zeros((4, 128, 256), np.float32)))
+    np.testing.assert_array_equal(out, np.einsum("bik,bjk->bij", a, np.tile(b, (2, 1, 1))))
+
+
 def test_a_scaled_product_of_four_bit_floats():
     @ct.kernel
     def scaled(a, b, a_scale, b_scale, out):

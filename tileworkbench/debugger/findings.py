@@ -47,7 +47,7 @@ class Finding:
     @property
     def message(self) -> str:
         """What happened, in which block and at which element."""
-        return f"{self.problem} ({place(self.block, self.element)})."
+        return f"In {place(self.block, self.element)}: {self.problem[0].lower()}{self.problem[1:]}."
 
     @property
     def title(self) -> str:

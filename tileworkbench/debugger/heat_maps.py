@@ -42,7 +42,7 @@ def draw(inspection: Inspection, iteration: int | None) -> Figure:
     source = linecache.getline(*inspection.place).strip()
     with rc_context(_STYLE):
         figure = Figure((8.4, 4.9), dpi=100, facecolor="white", layout="constrained")
-        top, bottom = figure.subfigures(2, 1, height_ratios=(3, 2))
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2)).flat
         title = (
             f"Line {inspection.line}:  {source[:110]}\n{inspection.probe.label}, in block {inspection.block}"
         )
@@ -74,10 +74,14 @@ def _scale(tiles: list[Snapshot]) -> tuple[Normalize, str]:
     return Normalize(low, high if high > low else low + max(abs(low), 1)), "YlGnBu"
 
 
-def _tick_whole_numbers(axes: Any, shape: tuple[int, ...]) -> None:
-    for axis, size in zip((axes.yaxis, axes.xaxis), shape):
+def _mark_axes(axes: Any, x: Array) -> None:
+    for axis, size in zip((axes.yaxis, axes.xaxis), _as_matrix(x).shape):
         axis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 4, 8], min_n_ticks=1))
         axis.set_visible(size > 1)
+    long = x.squeeze().shape
+    if len(long) > 2:
+        axes.set_yticks([])
+        axes.set_ylabel(" × ".join(map(str, long[:-1])) + ", stacked", fontsize=7)
 
 
 def _draw_tiles(canvas: Any, tiles: list[Snapshot], scale: tuple[Normalize, str]) -> None:
@@ -101,7 +105,7 @@ def _draw_tiles(canvas: Any, tiles: list[Snapshot], scale: tuple[Normalize, str]
         rare = np.ma.masked_less(_pooled(special + 1, np.maximum) - 1, 0)
         axes.imshow(rare, cmap=marks, vmin=-0.5, vmax=3.5, extent=image.get_extent(), **drawn)
         axes.set_title(tile.label, loc="left")
-        _tick_whole_numbers(axes, x.shape)
+        _mark_axes(axes, tile.values)
         if rows * (len(tiles) if stacked else 1) <= 8 and columns * (1 if stacked else len(tiles)) <= 16:
             for (row, column), number in np.ndenumerate(x):
                 red, green, blue, _ = colormaps[colours](norm(number))
@@ -111,7 +115,14 @@ def _draw_tiles(canvas: Any, tiles: list[Snapshot], scale: tuple[Normalize, str]
     canvas.colorbar(image, ax=panels, fraction=0.03, pad=0.015)
     keys = [Patch(color=colour, label=name) for i, (name, colour) in enumerate(_SPECIAL.items()) if i in seen]
     if keys:
-        canvas.legend(handles=keys, loc="upper right", ncols=len(keys))
+        canvas.legend(
+            handles=keys,
+            loc="upper right",
+            bbox_to_anchor=(1, 0.94),
+            ncols=len(keys),
+            borderpad=0,
+            borderaxespad=0.2,
+        )
 
 
 def _pooled(x: Array, combine: np.ufunc) -> Array:
@@ -143,6 +154,6 @@ def _draw_footprints(canvas: Any, footprints: dict[str, Footprint]) -> None:
         shape = " × ".join(map(str, footprint.read.shape))
         text = str(footprint).replace("], ", "]\n")
         axes.set_title(f"{name}: {shape}\n{text}", loc="left", fontsize=7.5 - 0.5 * max(len(shown) - 4, 0))
-        _tick_whole_numbers(axes, read.shape)
+        _mark_axes(axes, footprint.read)
     keys = [Patch(color=colour, label=name) for name, colour in _TOUCH.items()]
     canvas.legend(handles=keys[1:], loc="upper right", ncols=3, borderpad=0)

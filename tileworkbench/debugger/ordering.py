@@ -35,8 +35,11 @@ class Ordering:
         self._released: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._knowledge: dict[int, dict[int, int]] = {}
 
+    def concerns(self, op: Op) -> bool:
+        return op in self.acquiring or op in self.releasing
+
     def record(self, op: Op, access: Access, first: int) -> None:
-        if op in self.acquiring or op in self.releasing:
+        if self.concerns(op):
             for part in access.parts:
                 addresses = part.region.origin + part.offsets() * access.width
                 stamps = np.broadcast_to(of_part(first, access, part), addresses.shape)

@@ -10,6 +10,7 @@ import numpy as np
 from ..interpreter.access import Access
 from ..interpreter.batch import element_of
 from ..interpreter.faults import Position
+from ..interpreter.views import setting
 from ..ir import Op, Trait, ops, types
 from ..ir.numerics import Array, compact, unsigned
 from ..ir.rounding import FORMATS
@@ -48,7 +49,7 @@ class Origin(NamedTuple):
 def padding(op: Op, access: Access) -> Origin | None:
     """The elements of a load that get no value."""
     view = op.get("view")
-    given = op["padding"] if "padding" in (*op.attrs, *op.spec.position) else view.type.padding
+    given = setting(op, "padding") if view else op["padding"]
     if given or access.whole:
         return None
     mask = ~access.touched()
@@ -56,7 +57,7 @@ def padding(op: Op, access: Access) -> Origin | None:
         access.boxes(mask)[access.failed] = False
     source = f"`{access.parts[0].region.name}`" if access.parts else "its array"
     if view:
-        problem = f"This load reaches past the edge of {source} with no padding mode, which leaves garbage"
+        problem = f"This load reaches past the edge of {source} with no padding mode, so it holds garbage"
         fix = (
             "Pass padding_mode=ct.PaddingMode.ZERO (NEG_INF before a maximum), "
             "or replace those elements with ct.where; adding or multiplying by a mask is not enough."

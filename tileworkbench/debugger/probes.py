@@ -54,7 +54,7 @@ class Probes:
         candidates = self.by_line[line] if line else self.all
         if op is None:
             stores = [probe for probe in candidates if probe.op.spec.has(Trait.WRITES)]
-            return (stores or candidates or [None])[-1]
+            return next(reversed(stores or candidates), None)
         matches = [p for p in candidates if op in (p, p.op, p.op.spec.name, p.value.name)]
         if not matches:
             names = sorted({name for p in candidates for name in (p.op.spec.name, p.value.name) if name})

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
 
-from ..interpreter import Batch, Context
+from ..interpreter import Batch, Context, Memory
 from ..interpreter.access import Access, Part, verb
 from ..interpreter.memory import Region
 from ..ir import Function, Op, Trait, Value, ops, types
@@ -34,7 +34,11 @@ class Races:
         self.context = context
         self.stamps = Stamps()
         self.ordering = Ordering(function, self.stamps)
-        self.watched = _written_regions(function, values, context) if context.size > 1 else set()
+        writing = [op for op in function.ops if op.spec.has(Trait.WRITES) and context.size > 1]
+        plain = [op for op in function.ops if op.spec.has(Trait.READS | Trait.WRITES) and not is_shared(op)]
+        self.watched = _regions_of(writing, function, values, context.memory)
+        """A race needs a write, and an access that is not atomic."""
+        self.watched &= _regions_of(plain, function, values, context.memory)
         self.histories: dict[tuple[Region, int], History] = {}
         self.first_writes: dict[Region, tuple[Op, Array]] = {}
         self.races: dict[Region, Finding] = {}
@@ -45,7 +49,7 @@ class Races:
             if part.region not in self.first_writes:
                 self.first_writes[part.region] = op, batch.blocks[access.lanes(part)[0]]
         parts = [part for part in access.parts if part.region in self.watched]
-        if not parts and not is_shared(op):
+        if not parts and not self.ordering.concerns(op):
             return
         kind = "atomic " * is_shared(op) + ("write" if writes else "read")
         first = self.stamps.issue(op, batch)
@@ -82,7 +86,7 @@ class Races:
     def _of_other_blocks(self, stamps: Array, mine: Array) -> Array:
         candidates = (stamps != 0) & (stamps != mine)
         blocks = self.stamps.blocks
-        return candidates & (blocks[stamps] != blocks[mine]) if candidates.any() else candidates
+        return candidates & (blocks.take(stamps) != blocks.take(mine)) if candidates.any() else candidates
 
     def _check(self, access: Access, part: Part, earlier: Array, mine: Array) -> bool:
         """Reports the first of these accesses that is not ordered after the earlier one."""
@@ -177,14 +181,12 @@ def _overlap(region: Region, regions: Sequence[Region]) -> tuple[str, str] | Non
     return None
 
 
-def _written_regions(
-    function: Function, values: Sequence[bool | int | float], context: Context
+def _regions_of(
+    accesses: Iterable[Op], function: Function, values: Sequence[bool | int | float], memory: Memory
 ) -> set[Region]:
-    """The regions that some op may write; reads of the others need no watching."""
-    memory, given = context.memory, dict(zip(function.params, values))
-    pending: list[Value] = [
-        op.get("view") or op["pointers"] for op in function.ops if op.spec.has(Trait.WRITES)
-    ]
+    """The regions that these memory ops may touch."""
+    given = dict(zip(function.params, values))
+    pending: list[Value] = [op.get("view") or op["pointers"] for op in accesses]
     seen, regions = set(pending), set()
     while pending:
         value = pending.pop()

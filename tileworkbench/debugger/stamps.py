@@ -41,7 +41,7 @@ class Stamps:
 
 def of_part(first: int, access: Access, part: Part) -> Array:
     """The stamp of each box of a part, shaped to broadcast over its elements."""
-    return (first + access.lanes(part)).astype(np.int32).reshape(-1, *[1] * len(part.extents))
+    return (first + access.lanes(part)).reshape(-1, *[1] * len(part.extents))
 
 
 def blank(region: Region, bits: int, dtype: type = np.int32) -> Array:

@@ -161,7 +161,7 @@ class Taint:
                     cause.finding = self._finding(cause, batch.blocks[lane], reached[lane], op, what)
 
     def _finding(self, cause: Cause, block: Array, reached: Array, sink: Op, what: str) -> Finding:
-        """Describes the cause as it arose in the block and elements where it matters, if that is on record."""
+        """Describes the cause in the block and elements where it matters, if that is on record."""
         blocks, origin = cause.sightings[0]
         lane, element = first_true(origin.mask)
         for their_blocks, theirs in reversed(cause.sightings):
@@ -171,7 +171,7 @@ class Taint:
             if own.any():
                 blocks, origin, (lane, element) = their_blocks, theirs, first_true(own)
         problem, fix = origin.describe(lane, element)
-        problem += f", and that reaches {what} on line {loc_of(sink).line}"
+        problem += f"; that reaches {what} on line {loc_of(sink).line}"
         position = self.context.position(blocks[lane])
         return Finding(cause.kind, loc_of(cause.op), problem, fix, position, element, (loc_of(sink),))
 

@@ -115,8 +115,7 @@ class Access:
 
     def lanes(self, part: Part) -> Array:
         """The lane of each of a part's boxes."""
-        rows = np.arange(self.count) if isinstance(part.rows, slice) else part.rows
-        return rows // (self.count // self.shape[0])
+        return np.arange(self.shape[0], dtype=np.int32).repeat(self.count // self.shape[0])[part.rows]
 
     def touched(self) -> Array:
         """Which elements of the tile are really read or written."""

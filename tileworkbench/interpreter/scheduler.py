@@ -25,6 +25,10 @@ _MOST_LANES = 8192
 _MOST_WAITING_LANES = 256
 """Blocks that queue for one lock retry together, which costs the square of their number."""
 
+# Freeing one large, untouched buffer teaches glibc to keep freed tiles for the next batch. Otherwise it
+# hands their pages back to the system each time, which can cost several times the arithmetic.
+np.empty(30 << 20, np.uint8)
+
 _programs: WeakKeyDictionary[Function, Program] = WeakKeyDictionary()
 
 

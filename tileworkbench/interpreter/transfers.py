@@ -8,13 +8,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..ir import Op, Trait, ops
+from ..ir.numerics import Array, representable
 from . import atomics
 from .access import Access, through_pointers
 from .batch import Batch
 from .context import Context, Step
-from .views import Tiling
+from .views import Tiling, setting
 
-# Undetermined padding reads as zero, as it usually does on a GPU. `tw.debug` finds code that relies on it.
+# Undetermined padding reads as zero here and as garbage on a GPU; `tw.debug` finds code that relies on it.
 _PADDING = {None: 0, "zero": 0, "neg_zero": -0.0, "nan": math.nan, "pos_inf": math.inf, "neg_inf": -math.inf}
 
 
@@ -41,7 +42,7 @@ def _locator(op: Op) -> Callable[[Batch, Context], Access]:
 
 def load(op: Op) -> Step:
     locate = _locator(op)
-    fill = _PADDING[Tiling(op).padding] if op.get("view") else 0  # type: ignore[index]
+    fill = representable(_PADDING[setting(op, "padding") if op.get("view") else None], op.result.type.element)
     padding = op["padding"] if op.spec is ops.load_ptr_tko else None
 
     def step(batch: Batch, context: Context) -> None:
@@ -73,6 +74,7 @@ def atomic(op: Op, result_used: bool) -> Step:
             cells, offsets = part.region.cells(access.width, writing=True), part.offsets().reshape(-1)
             given = values[part.key]
             before = cells[offsets]
+            seen: Array | None
             if expected is not None:
                 seen = atomics.compare_and_swap(
                     cells, offsets, access.element, expected[part.key].reshape(-1), given.reshape(-1)

@@ -6,6 +6,7 @@ A view of any kind is held as one row of integers per lane: the pointer, the siz
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,12 @@ def view_shape(op: Op) -> Step:
     return step
 
 
+def setting(op: Op, name: str) -> Any:
+    """How an access cuts or pads its view: a surface op says so itself, any other in the view's type."""
+    view = op["view"].type
+    return op.get(name) if isinstance(view, types.TensorView) else getattr(view, name, None)
+
+
 def _lies_inside(part: Part, width: int) -> bool:
     below, above = part.reach()
     if int(part.origins.min()) < below or int(part.origins.max()) + above >= part.region.length // width:
@@ -71,13 +78,9 @@ class Tiling:
         view = op["view"].type
         rank = len(self.shape)
 
-        def setting(name: str) -> object:
-            return op.get(name) if isinstance(view, types.TensorView) else getattr(view, name, None)
-
-        self.padding = setting("padding")
         self.sparse = isinstance(view, types.GatherScatterView)
-        self.order = np.array(setting("dim_map") or range(rank), np.intp)
-        self.steps = np.array(setting("steps") or self.shape, np.int64)
+        self.order = np.array(setting(op, "dim_map") or range(rank), np.intp)
+        self.steps = np.array(setting(op, "steps") or self.shape, np.int64)
         self.sizes = np.array(self.shape, np.int64)
         self.adjacent = rank > 0 and (self.steps == self.sizes).all()
         self.unchecked = np.array(op["inbounds"], bool) if any(op["inbounds"]) else None

@@ -31,7 +31,7 @@ FORMATS: dict[types.Element, Format] = {
     types.f4E2M1FN: Format(1, 0, 6.0, 6.0),
 }
 DIRECTED = ("zero", "negative_inf", "positive_inf")
-_TO_WHOLE = {
+_TO_WHOLE: dict[str, Any] = {
     "zero": np.trunc,
     "negative_inf": np.floor,
     "positive_inf": np.ceil,

@@ -16,6 +16,9 @@ from .rounding import DIRECTED, FORMATS, exact_product, exact_sum, flushed, towa
 
 Function = Callable[..., Array]
 
+_ONE_THREAD = 1 << 18
+"""The most multiplications in a matrix product for which OpenBLAS starts no threads."""
+
 
 def evaluate(op: Op, *operands: Array) -> Array:
     """The result of a pure op, rounded to its type. Call it with NumPy's warnings off."""
@@ -279,8 +282,26 @@ def offset(op: Op, pointer: Array, elements: Array) -> Array:
 
 
 def mmaf(op: Op, x: Array, y: Array, acc: Array) -> Array:
-    product = _for_blas(x) @ _for_blas(y)
+    product = _product(x, y)
     return _result(op, np.add(product, acc, out=product if len(product) >= len(acc) else None))
+
+
+def _product(x: Array, y: Array) -> Array:
+    """`x @ y`, in pieces for one BLAS thread: on a busy machine its pool is many times slower."""
+    x, y = _for_blas(x), _for_blas(y)
+    (rows, inner), columns = x.shape[-2:], y.shape[-1]
+    m, n = rows, columns
+    while m * n * inner > _ONE_THREAD and max(m, n) > 16:
+        m, n = (m // 2, n) if m >= n else (m, n // 2)
+    if (m, n) == (rows, columns):
+        return x @ y
+    product = np.empty((max(len(x), len(y)), *x.shape[1:-1], columns), x.dtype)
+    np.matmul(
+        x.reshape(*x.shape[:-2], -1, 1, m, inner),
+        y.reshape(*y.shape[:-2], 1, inner, -1, n).swapaxes(-3, -2),
+        out=product.reshape(*product.shape[:-2], -1, m, columns // n, n).swapaxes(-3, -2),
+    )
+    return product
 
 
 def _for_blas(x: Array) -> Array:
@@ -289,7 +310,8 @@ def _for_blas(x: Array) -> Array:
 
 
 def mmai(op: Op, x: Array, y: Array, acc: Array) -> Array:
-    product = _read(op, x, "signedness_lhs").astype(np.float64) @ _read(op, y, "signedness_rhs")
+    x, y = _read(op, x, "signedness_lhs"), _read(op, y, "signedness_rhs")
+    product = _product(x.astype(np.float64), y.astype(np.float64))
     return rounded(product.astype(np.int64) + acc, types.i32)
 
 
