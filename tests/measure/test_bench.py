@@ -94,8 +94,8 @@ def test_what_is_timed_is_what_was_checked():
     out = torch.empty(4)
     with runtime.compile_options(disabled_passes=["fold"]):
         check = checked(lambda: ct.launch(None, (1,), fill, (out,)), out, torch.ones(4))
-    compilations = dict(fill._compilations)
-    assert measure.time_launches(check.launches, **QUICK).seconds and fill._compilations == compilations
+    assert measure.time_launches(check.launches, **QUICK).seconds
+    assert {compilation.disabled_passes for compilation in fill._compilations.values()} == {("fold",)}
     step = 2.0
     assert "Not timed" in measure.time_launches(check.launches).summary
 
