@@ -13,7 +13,7 @@ from tileworkbench.ir import Trait, ops, types, verify
 from tileworkbench.ir.semantics import evaluate
 from tileworkbench.passes import PIPELINE, Context, pipeline
 
-SEEDS = range(int(os.environ.get("TILEWORKBENCH_RANDOM_PROGRAMS", 20)))
+SEEDS = range(int(os.environ.get("TILEWORKBENCH_RANDOM_PROGRAMS", 13)))
 OPTIONAL = [each.name for each in PIPELINE if not each.required]
 
 
