@@ -44,6 +44,7 @@ def thorough(monkeypatch):
 
 def test_a_repeated_launch_takes_new_arrays_scalars_grids_and_streams(thorough):
     kernel, side = scale.replace_hints(), torch.cuda.Stream()
+    runtime.stream_handle(side)  # the first stream of a type takes the thorough path
     for factor, blocks, stream in [(2.0, 4, None), (3.0, 4, None), (4.0, 2, side), (5.0, 3, 0)]:
         x, out = ramp() + factor, torch.zeros(256, device="cuda")
         torch.cuda.synchronize()

@@ -115,6 +115,10 @@ def test_recent_launches_keep_no_array_alive():
     del x
     assert runtime.recent_launches()[-1].args is None
 
+    out = torch.zeros(2, 4)
+    ct.launch(None, (2,), add, (out.view(-1), 1))
+    assert [owner.data_ptr() for owner in runtime.recent_launches()[-1].owners] == [out.data_ptr()]
+
 
 def test_compile_options_reach_launches():
     seen = []

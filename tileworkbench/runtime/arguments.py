@@ -19,7 +19,7 @@ from ..language.constraints import (
     TupleConstraint,
     field_names,
 )
-from .arrays import Array, read_array
+from .arrays import Array, is_array, read_array
 from .kernel import Kernel
 from .specialise import array_constraint
 
@@ -151,8 +151,7 @@ def members_of(value: Any) -> dict[str, Any] | None:
 
 def _is_opaque(value: Any) -> bool:
     """A dataclass that is passed whole."""
-    protocols = ("__dlpack__", "__cuda_array_interface__")
-    return isinstance(value, dtypes.DType | enum.Enum) or any(hasattr(value, name) for name in protocols)
+    return isinstance(value, dtypes.DType | enum.Enum) or is_array(value)
 
 
 def _python_number(value: Any) -> bool | int | float | None:

@@ -13,9 +13,6 @@ from ..language.dtypes import DType
 from . import dlpack, driver
 from .devices import gpus
 
-TENSOR_TYPES: set[type] = set()
-"""torch.Tensor and its subclasses, as they are met."""
-
 
 class Array(NamedTuple):
     """Strides count elements. `device` is written as torch writes it; `lease` keeps `address` valid."""
@@ -49,21 +46,26 @@ def is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_array(value: Any) -> bool:
+    if isinstance(value, type | np.generic):
+        return False
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
 def read_array(value: Any) -> Array | None:
     """None if `value` is not an array. An error's message continues the sentence "the argument ..."."""
-    if type(value) in TENSOR_TYPES or is_tensor(value):
+    if is_tensor(value):
         return _from_torch(value)
     if isinstance(value, np.ndarray):
         return _from_bytes(value, value.ctypes.data, value.shape, value.strides, value.dtype, "cpu")
-    if isinstance(value, type | np.generic):
+    if not is_array(value):
         return None
     if type(value).__module__ == "cupy" and hasattr(value, "strides"):
         device = f"cuda:{value.device.id}"
         return _from_bytes(value, value.data.ptr, value.shape, value.strides, value.dtype, device)
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
-    interface = getattr(value, "__cuda_array_interface__", None)
-    return None if interface is None else _from_interface(value, interface)
+    return _from_interface(value, value.__cuda_array_interface__)
 
 
 @functools.cache
@@ -77,7 +79,6 @@ def _dtype(foreign: Any) -> DType:
 
 
 def _from_torch(tensor: Any) -> Array:
-    TENSOR_TYPES.add(type(tensor))
     if str(tensor.layout) != "torch.strided" or tensor.is_nested:
         raise TypeError("is a sparse or nested tensor: pass a dense one")
     shape, device = tuple(tensor.shape), str(tensor.device)

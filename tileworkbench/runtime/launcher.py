@@ -9,22 +9,18 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from threading import get_ident
 from typing import Any, NamedTuple
-from weakref import ref
 
 from .. import interpreter
 from ..compiler import Compilation
-from ..language.annotations import Annotation
 from . import devices, gpu, guard
-from .arguments import bind, members_of
-from .arrays import TENSOR_TYPES, read_array
+from .arguments import bind
 from .copies import Copies
 from .host import host_values
 from .kernel import Kernel
-from .records import RECENT, Launch, weaken
+from .readers import make_reader
+from .records import RECENT, Launch
 from .scopes import Scope, current_scope, observe
-from .specialise import ALIGNMENT
 from .streams import READERS, current_stream, stream_handle
 
 MOST_PREPARED = 1024
@@ -68,31 +64,13 @@ def launch(
         opaque = sys.modules["torch"].compiler.disable(launch)
         return opaque(stream, grid, kernel, args, programmatic_dependent_launch=programmatic_dependent_launch)
     scope = current_scope()
-    key = None
     if scope.quick:
         try:
-            parts = [scope.token, get_ident(), programmatic_dependent_launch, type(args), len(args)]
-            varying: list[Any] = []
-            held, bases = [], []
-            for arg, annotation in zip(args, kernel.annotations):
-                kind = type(arg)
-                if kind in TENSOR_TYPES:
-                    address = arg.data_ptr()
-                    parts += (arg.dtype, arg.shape, arg.stride(), arg.get_device(), address % ALIGNMENT)
-                    varying.append(address)
-                    if (base := arg._base) is not None:
-                        bases.append(ref(base))
-                    arg = ref(arg)
-                elif kind is int and annotation.constant:
-                    parts.append(arg)
-                elif kind is int or (kind is float and not annotation.constant):
-                    parts.append(kind)
-                    varying.append(arg)
-                else:
-                    _describe(arg, annotation, parts, varying)
-                    arg = weaken(arg, bases)
-                held.append(arg)
-            key = tuple(parts)
+            reading: Any = None
+            for read in kernel.readers:
+                if reading := read(args, scope.token, programmatic_dependent_launch):
+                    break
+            key, varying, held, bases = reading
             call, unchanged, current, record = kernel.prepared[key]
             handle = current() if stream is None else READERS[type(stream)](stream)
             # 2.0 equals 2, so only the sum's type reveals a float in a grid that was seen before.
@@ -106,24 +84,7 @@ def launch(
                 if record:
                     RECENT.append((record, call.grid, varying, held, bases))
                 return
-    _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope, key)
-
-
-def _describe(arg: Any, annotation: Annotation, parts: list[Any], varying: list[Any]) -> None:
-    """Extends the key and the varying values for an argument of a less common kind."""
-    kind = type(arg)
-    if (members := members_of(arg)) is not None:
-        parts.append((kind, len(members)))
-        for i, member in enumerate(members.values()):
-            _describe(member, annotation.item(i, len(members)), parts, varying)
-    elif annotation.constant:
-        parts.append((kind, float(arg).hex() if kind is not int and hasattr(arg, "is_integer") else 0, arg))
-    elif (array := read_array(arg)) is not None:
-        parts.append((kind, array.dtype, array.shape, array.strides, array.device, array.address % ALIGNMENT))
-        varying.append(array.address)
-    else:
-        parts.append(kind)
-        varying.append(arg)
+    _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope)
 
 
 def _aim(call: gpu.Call, grid: Sequence[int], stream: int, scope: Scope) -> None:
@@ -156,7 +117,7 @@ def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:
 
 
 def _launch_thoroughly(
-    stream: Any, grid: Any, kernel: Kernel, args: Any, dependent: bool, scope: Scope, key: Any
+    stream: Any, grid: Any, kernel: Kernel, args: Any, dependent: bool, scope: Scope
 ) -> None:
     if args is _MISSING:
         raise TypeError("ct.launch takes (stream, grid, kernel, args); the stream may be None, and args ().")
@@ -170,7 +131,7 @@ def _launch_thoroughly(
     if target and target.problem:
         warnings.warn(f"{target.problem}, so {kernel.name} runs on the interpreter.", stacklevel=3)
         copies = Copies(args, to_host=True)
-        _launch_thoroughly(None, grid, kernel, copies.args, dependent, scope, None)
+        _launch_thoroughly(None, grid, kernel, copies.args, dependent, scope)
         return copies.write_back()
 
     options = dataclasses.replace(scope.options, arch=target.arch) if target else scope.options
@@ -183,7 +144,7 @@ def _launch_thoroughly(
     if 0 in grid:
         return
     if target:
-        _run_on_gpu(this, target, handle, dependent, scope, key)
+        _run_on_gpu(this, target, handle, dependent, scope)
     elif scope.trials:
         guard.interpret_or_undo(this, scope.trials)
     else:
@@ -200,9 +161,7 @@ def _gpu_for(place: str | None) -> devices.Gpu | None:
     return devices.gpu_at(int(place.removeprefix("cuda:"))) if place.startswith("cuda") else None
 
 
-def _run_on_gpu(
-    this: Launch, target: devices.Gpu, handle: int | None, dependent: bool, scope: Scope, key: Any
-) -> None:
+def _run_on_gpu(this: Launch, target: devices.Gpu, handle: int | None, dependent: bool, scope: Scope) -> None:
     kernel, compilation, bound = this.kernel, this.compilation, this.bound
     current = current_stream(target.index, [array.owner for array in bound.arrays[:1]])
     stream = current() if handle is None else handle
@@ -217,11 +176,20 @@ def _run_on_gpu(
                 gpu.enqueue(function, this.grid, stream, bound, dependent)
             return
         call = gpu.enqueue(function, this.grid, stream, bound, dependent)
-    if key is not None and not bound.lists and not compilation.prints:
+    if scope.quick and not bound.lists and not compilation.prints:
+        record = None if scope.hidden else (kernel, compilation, this.device, this.slots)
+        prepared = _Prepared(call, compilation.dependencies.unchanged, current, record)
         if len(kernel.prepared) >= MOST_PREPARED:
             kernel.prepared.clear()
-        record = None if scope.hidden else (kernel, compilation, this.device, this.slots)
-        kernel.prepared[key] = _Prepared(call, compilation.dependencies.unchanged, current, record)
+        kernel.prepared[_key(kernel, this.args, scope, dependent)] = prepared
+
+
+def _key(kernel: Kernel, args: tuple[Any, ...], scope: Scope, dependent: bool) -> tuple[Any, ...]:
+    for read in kernel.readers:
+        if reading := read(args, scope.token, dependent):
+            return reading[0]
+    kernel.readers.append(make_reader(args, kernel.annotations))
+    return _key(kernel, args, scope, dependent)
 
 
 def compile(

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..compiler import Compilation
 from .arguments import Bound, Slot, map_leaves
+from .arrays import is_array, is_tensor
 from .kernel import Kernel
 
 RECENT: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=32)
@@ -40,15 +41,15 @@ class Launch:
     def remember(self) -> None:
         what = (self.kernel, self.compilation, self.device, self.slots)
         varying = [slot.value for slot in self.slots if slot.varying]
-        bases: list[Any] = []
-        RECENT.append((what, self.grid, varying, weaken(self.args, bases), bases))
+        bases = [weak_memory(array.owner) for array in self.bound.arrays]
+        RECENT.append((what, self.grid, varying, weaken(self.args), bases))
 
 
 @dataclass(frozen=True)
 class PastLaunch:
     """`args` is None once one of the arrays has been freed; `owners` are then the arrays that are left.
 
-    Among those is the array behind a temporary view, such as `out` for `out.view(-1)`.
+    A temporary view, such as `out.view(-1)`, leaves the array or the torch storage that it showed.
     """
 
     kernel: Kernel
@@ -64,18 +65,19 @@ class _Gone:
     """Stands for an array that cannot be referred to weakly."""
 
 
-def weaken(value: Any, bases: list[Any]) -> Any:
-    """`value` with each array replaced by a weak reference. One to the base of each view joins `bases`."""
+def _weak(value: Any) -> weakref.ref[Any]:
+    return weakref.ref(value if type(value).__weakrefoffset__ else _Gone())
 
-    def weak(leaf: Any) -> Any:
-        if not hasattr(type(leaf), "__dlpack__") and not hasattr(leaf, "__cuda_array_interface__"):
-            return leaf
-        base = getattr(leaf, "_base", getattr(leaf, "base", None))
-        if hasattr(base, "shape") and type(base).__weakrefoffset__:
-            bases.append(weakref.ref(base))
-        return weakref.ref(leaf if type(leaf).__weakrefoffset__ else _Gone())
 
-    return map_leaves(value, weak)
+def weaken(value: Any) -> Any:
+    """`value` with each array replaced by a weak reference."""
+    return map_leaves(value, lambda leaf: _weak(leaf) if is_array(leaf) else leaf)
+
+
+def weak_memory(array: Any) -> weakref.ref[Any] | None:
+    """What may outlive `array`, if that is a view."""
+    base = array.untyped_storage() if is_tensor(array) else getattr(array, "base", None)
+    return _weak(base) if is_tensor(array) or is_array(base) else None
 
 
 def recent_launches() -> list[PastLaunch]:
@@ -83,7 +85,7 @@ def recent_launches() -> list[PastLaunch]:
     return [_recall(*entry) for entry in RECENT.copy()]
 
 
-def _recall(what: Any, grid: tuple[int, ...], varying: list[Any], held: Any, bases: list[Any]) -> PastLaunch:
+def _recall(what: Any, grid: tuple[int, ...], varying: list[Any], held: Any, bases: Any) -> PastLaunch:
     kernel, compilation, device, slots = what
     arrays = []
 
@@ -93,11 +95,11 @@ def _recall(what: Any, grid: tuple[int, ...], varying: list[Any], held: Any, bas
         arrays.append(leaf())
         return arrays[-1]
 
-    args: tuple[Any, ...] | None = map_leaves(tuple(held), revive)
-    owners = [array for array in arrays if array is not None]
-    if len(owners) < len(arrays):
+    args = map_leaves(tuple(held), revive)
+    left = [base() if array is None and base else array for array, base in zip(arrays, bases)]
+    owners = [array for array in left if array is not None]
+    if any(array is None for array in arrays):
         args = None
-        owners += [array for base in bases if (array := base()) is not None]
     latest = iter(varying)
     values = [next(latest) if slot.varying else slot.value for slot in slots]
     return PastLaunch(kernel, compilation, device, grid, values, args, owners)
