@@ -79,7 +79,7 @@ def test_stages_diffs_keys_search_copy_and_download(lab):
     explorer.show(FMA)
     expect(explorer.find(".twx-outcome")).to_contain_text("Added 1 fma; removed")
     expect(explorer.find(".twx-remark", "declined")).to_contain_text("use")
-    lab.page.keyboard.press("d")
+    lab.page.keyboard.type("adddaa")  # in the notebook these would add and delete cells
     expect(explorer.rows("mulf", "-")).to_contain_text("%product")
     expect(explorer.rows("fma", "+")).to_be_visible()
     lab.page.keyboard.press("Home")
@@ -211,6 +211,21 @@ with mock.patch("tileworkbench.toolchain.assemble", slow):
         (lab.root / "go on").touch()
     explorer.expect_stage("SASS")
     expect(explorer.find(".twx-outcome")).to_contain_text("instructions")
+
+
+def test_a_back_end_failure_after_the_explorer_appeared_is_shown(lab):
+    explorer = run(
+        lab,
+        f"""{KERNEL}
+from unittest import mock
+with mock.patch("tileworkbench.compiler.backend.build", side_effect=ct.TileCompilerExecutionError("no luck")):
+    display(compilation := tw.compile(blend, (x, out, 64)))
+    compilation.cubin""",
+    )
+    expect(explorer.find(".twx-banner")).to_have_text("Compilation stopped at PTX: no luck")
+    expect(explorer.rows("fma")).to_be_attached()
+    explorer.show("PTX")
+    expect(explorer.find(".twx-failure")).to_contain_text("no luck")
 
 
 def test_html_in_names_and_strings_stays_text(lab):

@@ -18,11 +18,6 @@ def ops_of(rows):
     return {row.op for row in rows}
 
 
-def fusing_stage(view):
-    passes = (stage for stage in view.stages if stage.is_pass)
-    return next(s for s in passes if any(r.op == "fma" and r.sign == "+" for r in view.pane(s.name).rows))
-
-
 def hex_bytes(pane):
     return b"".join(bytes.fromhex(field[0]) for row in pane.rows for field in row.fields)
 
@@ -72,19 +67,20 @@ def test_an_op_merged_into_another_lives_on_in_it(view):
         assert "get_tile_block_id" in ops_of(view.related(read.selection, "Tile IR"))
 
 
-def test_a_hoisted_op_shows_as_moved(view):
-    signs = [
-        [r.sign for r in view.pane(s.name).rows if r.op == "tanh"]
-        for s in view.stages
-        if "moved" in s.outcome.lower().replace("removed", "")
+def test_an_updated_op_shows_what_changed_in_it(view):
+    marked = [
+        row.text[slice(*row.emphasis)] for row in view.pane("tokens").rows if row.emphasis and row.sign == "+"
     ]
-    assert signs and sorted(signs[0]) == ["+", "-"]
+    assert marked and all("token=" in text and "_tko" not in text for text in marked)
+
+
+def test_a_hoisted_op_shows_as_moved(view):
+    assert sorted(row.sign for row in view.pane("hoist").rows if row.op == "tanh") == ["+", "-"]
+    assert view.stage("hoist").outcome == "Moved 1 op to another block."
 
 
 def test_a_pass_that_declines_says_why_at_the_line(view):
-    declined = [
-        note for note in view.notes() if note.kind == "declined" and note.stage == fusing_stage(view).name
-    ]
+    declined = [note for note in view.notes() if note.kind == "declined" and note.stage == "fma"]
     assert declined and all(
         "kept" in view.sources.rows[n.row].text or "t * t" in view.sources.rows[n.row].text for n in declined
     )
@@ -108,6 +104,20 @@ def test_machine_code_links_both_ways(view, line_of):
 
 
 @pytest.mark.toolchain
+def test_tensor_core_instructions_belong_to_their_product():
+    @ct.kernel
+    def product(a, out):
+        tile = ct.load(a, (0, 0), (64, 64))
+        ct.store(out, (0, 0), ct.mma(tile, tile, ct.zeros((64, 64), ct.float32)))
+
+    view = View(
+        tw.compile(product, (np.ones((64, 64), np.float16), np.ones((64, 64), np.float32)), arch="sm_90")
+    )
+    assert ops_of(row for row in view.pane("SASS").rows if "MMA." in row.text) == {"mmaf"}
+    assert "on tensor cores" in view.pane("SASS").outcome
+
+
+@pytest.mark.toolchain
 def test_spills_come_with_advice_and_their_lines():
     @ct.kernel(occupancy=32)
     def crowded(x):
@@ -124,7 +134,7 @@ def test_spills_come_with_advice_and_their_lines():
 def test_a_pass_can_be_switched_off_and_compared(compilation):
     workspace = Workspace()
     workspace.add(compilation)
-    stage = fusing_stage(workspace.views[0])
+    stage = workspace.views[0].stage("fma")
     without = workspace.variant(0, disabled=[stage.switch])
     assert workspace.views[without].stage(stage.name).status == "off"
     pane = workspace.compare(without, 0, "Tile IR")

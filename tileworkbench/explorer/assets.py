@@ -28,6 +28,5 @@ def script(entry: str) -> str:
 
 @cache
 def styles() -> str:
-    return "\n".join(
-        (_WEB / f"{name}.css").read_text(encoding="utf-8") for name in ("theme", "layout", "code")
-    )
+    sheets = (_WEB / f"{name}.css" for name in ("theme", "controls", "rail", "layout", "code"))
+    return _NEEDLESS.sub("", "".join(sheet.read_text(encoding="utf-8") for sheet in sheets))

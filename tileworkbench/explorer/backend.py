@@ -12,6 +12,7 @@ from ..passes import Remark
 from .records import Backend, Note, Pane, Row, count
 
 STAGE = "tileiras"
+_TENSOR_CORE = re.compile(r"\b[A-Z]+MMA\b|mma(_async|\.sync)|tcgen05\.mma")
 _MOST_REGISTERS = 255
 _LARGE_SHARED_BYTES = 114 * 1024
 
@@ -33,22 +34,43 @@ _DECLINED_ADVICE = {
 
 
 def machine_pane(
-    language: Literal["ptx", "sass"], lines: list[AssemblyLine], link: Callable[[Row, Op], None]
+    compilation: Compilation, language: Literal["ptx", "sass"], link: Callable[[Row, Op], None]
 ) -> Pane:
     """`link` ties a row to the op that it was made from."""
+    lines = compilation.ptx_lines if language == "ptx" else compilation.sass_lines
     rows = [Row(line.text, str(number)) for number, line in enumerate(lines, 1)]
     meanings = {}
-    for row, line in zip(rows, lines):
-        if line.op:
-            link(row, line.op)
-            meanings[line.op.spec.name] = line.op.spec.doc
+    for row, op in zip(rows, _ops_behind(lines, compilation.backend_remarks)):
+        if op:
+            link(row, op)
+            meanings[op.spec.name] = op.spec.doc
     instructions = [row.text for row in rows if row.text.startswith(" ")]
     outcome = count(len(instructions), "instruction")
-    if tensor := sum(
-        bool(re.search(r"[A-Z]MMA\b|mma(_async|\.sync)|tcgen05\.mma", text)) for text in instructions
-    ):
+    if tensor := sum(bool(_TENSOR_CORE.search(text)) for text in instructions):
         outcome += f", {tensor:,} on tensor cores"
     return Pane(language, rows, meanings=meanings, outcome=f"{outcome}.")
+
+
+def _ops_behind(lines: list[AssemblyLine], remarks: list[Remark]) -> list[Op | None]:
+    """The op of each line.
+
+    The cubin often gives a tensor-core instruction the place of whatever was scheduled beside it. So it
+    goes to the matrix product with the nearest line, among those that use instructions of its shape.
+    """
+    found = [line.op for line in lines]
+    products = [(i, op) for i, op in enumerate(found) if op and op.spec.name.startswith("mma")]
+    shapes = {remark.op: _shape(remark.message) for remark in remarks}
+    for i, line in enumerate(lines):
+        if products and _TENSOR_CORE.search(line.text):
+            shape = _shape(line.text)
+            found[i] = min(products, key=lambda near: (shapes.get(near[1]) != shape, abs(near[0] - i)))[1]
+    return found
+
+
+def _shape(text: str) -> tuple[str, ...]:
+    """M, N and K from "[64, 128, 16]", ".64x128x16" or ".m64n128k16"."""
+    match = re.search(r"(\d+)(?:, |x|n)(\d+)(?:, |x|k)(\d+)", text)
+    return match.groups() if match else ()
 
 
 def backend_report(compilation: Compilation) -> Backend:

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import SequenceMatcher
+from os.path import commonprefix
 
 from .records import Pane, Row
 
@@ -23,11 +24,24 @@ def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int
     rows: list[Row] = []
     old = new = 0
     for i, j in [*pairs, (len(before), len(after))]:
-        rows += [row.but(sign="-", label=None) for row in before[old:i]]
-        rows += [row.but(sign="+") for row in after[new:j]]
+        if i > old or j > new:
+            removed = [row.but(sign="-", label=None) for row in before[old:i]]
+            added = [row.but(sign="+") for row in after[new:j]]
+            if len(removed) == len(added):
+                for pair in zip(removed, added):
+                    _emphasise(*pair)
+            rows += removed + added
         rows += after[j : j + 1]
         old, new = i + 1, j + 1
     return rows
+
+
+def _emphasise(old: Row, new: Row) -> None:
+    """Marks the middle in which two versions of one op differ."""
+    if old.op and old.op == new.op and not old.fields and old.text.strip() != new.text.strip():
+        start = len(commonprefix([old.text, new.text]))
+        tail = len(commonprefix([old.text[start:][::-1], new.text[start:][::-1]]))
+        old.emphasis, new.emphasis = (start, len(old.text) - tail), (start, len(new.text) - tail)
 
 
 def common_order(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[tuple[int, int]]:

@@ -13,6 +13,8 @@ from .lineage import Lineage
 from .records import Pane, Row
 from .source import Sources
 
+_PARAMETERS_SHOWN = 3
+
 
 class Listings:
     """The IR panes of some successive functions. A value has the same label in all of them."""
@@ -68,9 +70,15 @@ class Listings:
                     self.link(row, op, stage)
                     row.rule = op.rule
                     row.assumption = op.spec in (ops.assume, ops.known) or None
-            rows[0].lines = self.sources.rows_of([self.functions[stage].loc])
+            self._describe_heading(rows[0], self.functions[stage])
             self._printed[stage] = lines, rows
         return self._printed[stage]
+
+    def _describe_heading(self, row: Row, function: Function) -> None:
+        row.lines = self.sources.rows_of([function.loc])
+        if len(function.params) > _PARAMETERS_SHOWN:
+            listed = ", ".join(f"{self.names[value]}: {value.type}" for value in function.params)
+            row.brief = row.text.replace(listed, f"… {len(function.params)} parameters")
 
 
 def _keys(lines: list[Line], earlier: Mapping[Op, Op]) -> list[Hashable]:

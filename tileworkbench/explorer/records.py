@@ -25,6 +25,10 @@ class Row:
     label: str | None = None
     """What stands in the gutter: a line number or an offset."""
     sign: Literal["+", "-"] | None = None
+    brief: str | None = None
+    """What it reads while assumptions are folded."""
+    emphasis: tuple[int, int] | None = None
+    """In a diff, the characters in which it differs from its counterpart."""
     op: str | None = None
     type: str | None = None
     rule: str | None = None

@@ -94,6 +94,7 @@ def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
 
 def _folded(rows: list[Row]) -> list[Row]:
     folded = []
+    rows = [row.but(text=row.brief) if row.brief else row for row in rows]
     for is_assumption, group in groupby(rows, key=lambda row: row.assumption):
         run = list(group)
         indent = run[0].text.removesuffix(run[0].text.lstrip())
@@ -150,7 +151,7 @@ def _line(row: Row, highlight: bool) -> str:
         return _text(f"{row.label}  {' '.join(field[0] for field in row.fields):23}  {row.text}")
     if highlight:
         return "".join(_coloured(kind, text) for kind, text in tokens(_cut(row.text), "ir"))
-    return _coloured(row.sign or "", f"{row.sign or ''}{row.text}")
+    return _coloured(row.sign or "", f"{row.sign or ''}{row.brief or row.text}")
 
 
 def _details(summary: str, body: str, is_open: bool) -> str:

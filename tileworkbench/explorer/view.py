@@ -168,10 +168,10 @@ class View(BaseView):
                 self._seen.bytecode, module, lambda row, op: self._link(row, written.get(op))
             )
         try:
-            lines = self.compilation.ptx_lines if stage.kind == "ptx" else self.compilation.sass_lines
+            self.compilation.assemble()
+            return backend.machine_pane(self.compilation, stage.kind, self.refreshed()._link)
         except TileError as error:
             return Pane(stage.kind, error=str(error))
-        return backend.machine_pane(stage.kind, lines, self.refreshed()._link)
 
     def _link(self, row: Row, op: Op | None) -> None:
         """Ties a row of bytes or machine code to the op of the final IR that it stands for."""

@@ -110,4 +110,4 @@ def mimebundle(compilation: Subject) -> dict[str, Any]:
 
 
 def _pack(answer: object) -> bytes:
-    return zlib.compress(to_json(answer).encode(), 1)
+    return zlib.compress(to_json(answer).encode())

@@ -19,7 +19,7 @@ export class App {
     this.listing = new PaneView(this);
     this.node = el(
       "div.tw-explorer",
-      { hidden: true, "data-lm-suppress-shortcuts": "true", onkeydown: (event) => handleKey(this, event) },
+      { hidden: true, onkeydown: (event) => handleKey(this, event) },
       this.header,
       this.banner,
       el("div.twx-body", {}, this.rail, this.source.node, this.listing.node),
@@ -69,13 +69,22 @@ export class App {
     const ticket = (this.opening = {});
     const isCurrent = () => ticket === this.opening;
     const { ask } = this.store;
-    const other = !comparison || "view" in comparison ? comparison : await this.wait(["variant", view, comparison]);
+    const other =
+      !comparison || "view" in comparison ? comparison : await this.wait(["variant", view, comparison]);
     const overview = await ask(["overview", view]);
     if (!isCurrent()) return;
     this.node.hidden = false;
     if (other?.error || !overview.stages) return this.complain(other?.error ?? overview.error);
     const against = other?.view ?? null;
-    Object.assign(this, { view, comparison, against, overview, backend: null, otherBackend: null, differences: null });
+    Object.assign(this, {
+      view,
+      comparison,
+      against,
+      overview,
+      backend: null,
+      otherBackend: null,
+      differences: null,
+    });
     this.node.classList.toggle("has-source", this.showsSource && overview.has_source);
     drawHeader(this.header, this);
     this.show(this.stageName && this.stage ? this.stageName : overview.opening);
@@ -123,7 +132,9 @@ export class App {
     const ticket = (this.showing = {});
     this.stageName = name;
     const failed = this.overview.stages.find((stage) => stage.status === "failed");
-    this.complain(failed && failed.name !== name && `Compilation stopped at ${failed.name}: ${this.overview.headline}`);
+    this.complain(
+      failed && failed.name !== name && `Compilation stopped at ${failed.name}: ${this.overview.headline}`,
+    );
     drawRail(this.rail, this);
     this.source.draw();
     // The last pane stays up for a moment, so that quick answers do not flicker.
@@ -141,7 +152,9 @@ export class App {
     const { showing, view, against } = this;
     const { stages } = this.overview;
     const distance = (stage) => Math.abs(stages.indexOf(stage) - stages.indexOf(this.stage));
-    for (const stage of stages.filter((each) => each.kind === "ir").sort((a, b) => distance(a) - distance(b))) {
+    for (const stage of stages
+      .filter((each) => each.kind === "ir")
+      .sort((a, b) => distance(a) - distance(b))) {
       if (showing === this.showing) await this.store.ask(["pane", view, stage.name, against]);
     }
   }
@@ -149,8 +162,12 @@ export class App {
   /** Lights up the relatives of `selection`, `{lines, origins}`, and tells the cell's editor. */
   select(selection, cursor = null) {
     this.highlight(selection, cursor);
-    const lines = (selection?.lines ?? []).map((i) => this.overview.source[i]).map(({ file, line }) => ({ file, line }));
-    this.node.dispatchEvent(new CustomEvent("tileworkbench:selected", { detail: { lines }, bubbles: true, composed: true }));
+    const lines = (selection?.lines ?? [])
+      .map((i) => this.overview.source[i])
+      .map(({ file, line }) => ({ file, line }));
+    this.node.dispatchEvent(
+      new CustomEvent("tileworkbench:selected", { detail: { lines }, bubbles: true, composed: true }),
+    );
   }
 
   selectFromEditor({ file, line }) {

@@ -22,9 +22,20 @@ export function describeStage(app, pane) {
   ];
   const error = pane?.error ?? (stage.status === "failed" && overview.error);
   return [
-    el("p.twx-purpose", {}, compared || `${stage.purpose} `, el("span.twx-outcome", {}, pane?.outcome ?? stage.outcome)),
+    el(
+      "p.twx-purpose",
+      {},
+      compared || `${stage.purpose} `,
+      el("span.twx-outcome", {}, pane?.outcome ?? stage.outcome),
+    ),
     error && el("pre.twx-failure", { role: "alert" }, error),
-    notes.length > 0 && !compared && el("div.twx-remarks", {}, notes.map((note) => drawRemark(app, note))),
+    notes.length > 0 &&
+      !compared &&
+      el(
+        "div.twx-remarks",
+        {},
+        notes.map((note) => drawRemark(app, note)),
+      ),
   ];
 }
 
@@ -53,7 +64,9 @@ function describeCursor(app, pane, cursor) {
     return [el("b.twx-op", {}, cursor.op), type, `   ${pane.meanings[cursor.op]}`];
   }
   const line = app.overview.source[app.selection.lines?.[0]];
-  return line ? [`line ${line.label}   `, el("code", {}, line.text.trim())] : "This line has no source of its own.";
+  return line
+    ? [`line ${line.label}   `, el("span.twx-quote", {}, line.text.trim())]
+    : "This line has no source of its own.";
 }
 
 export function describeSelection(app, pane, cursor, count) {

@@ -44,7 +44,10 @@ export function tally({ added, removed, changed }) {
     {},
     added > 0 && el("span.twx-added", { title: `${added} added` }, `+${added}`),
     removed > 0 && el("span.twx-removed", { title: `${removed} removed` }, `−${removed}`),
-    changed > 0 && !added && !removed && el("span.twx-changed", { title: `${changed} changed` }, `~${changed}`),
+    changed > 0 &&
+      !added &&
+      !removed &&
+      el("span.twx-changed", { title: `${changed} changed` }, `~${changed}`),
   );
 }
 

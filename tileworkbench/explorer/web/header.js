@@ -21,7 +21,10 @@ function drawCompare(app) {
   const variants = (key, values, prefix) =>
     values.filter((value) => canRecompile && value !== overview[key]).map((v) => [{ [key]: v }, prefix + v]);
   const groups = {
-    Compilation: others.map((e) => [{ view: e.view }, e.view === app.base ? "vs all passes on" : `vs ${e.label}`]),
+    Compilation: others.map((e) => [
+      { view: e.view },
+      e.view === app.base ? "vs all passes on" : `vs ${e.label}`,
+    ]),
     Architecture: variants("arch", catalog.archs, "vs "),
     "Bytecode version": variants("version", catalog.versions, "vs bytecode "),
   };
@@ -37,7 +40,9 @@ function drawCompare(app) {
         el(
           "optgroup",
           { label },
-          choices.map(([choice, text]) => option(JSON.stringify(choice), text, JSON.stringify(choice) === chosen)),
+          choices.map(([choice, text]) =>
+            option(JSON.stringify(choice), text, JSON.stringify(choice) === chosen),
+          ),
         ),
       ),
     )
@@ -47,7 +52,8 @@ function drawCompare(app) {
 function drawResources(app) {
   if (!app.overview.assembles) return [];
   if (!app.backend) return [el("span.twx-chip.twx-pending", {}, "tileiras is running")];
-  if (app.backend.error) return [el("span.twx-chip.is-warning", { title: app.backend.error }, "no machine code")];
+  if (app.backend.error)
+    return [el("span.twx-chip.is-warning", { title: app.backend.error }, "no machine code")];
   return app.backend.resources.map(({ label, value, level }, i) => {
     const other = app.otherBackend?.resources[i]?.value;
     const before = other && other !== value && el("span.twx-before", {}, `${other} → `);

@@ -1,4 +1,4 @@
-// The keyboard. Keys that the explorer uses are kept from the notebook around it.
+// The keyboard.
 
 function actionsFor(app, event) {
   const { listing, source } = app;
@@ -38,8 +38,9 @@ function actionsFor(app, event) {
 
 export function handleKey(app, event) {
   if (event.ctrlKey || event.metaKey || event.altKey || !app.overview) return;
-  event.stopPropagation();
   const action = actionsFor(app, event)[event.key];
+  // Shift-Enter still runs the cell; plain letters must not reach the notebook's shortcuts.
+  if (action || !(event.shiftKey && event.key === "Enter")) event.stopPropagation();
   if (!action) return;
   event.preventDefault();
   action();

@@ -3,7 +3,8 @@ import { App } from "./app.js";
 
 const { catalog, answers } = JSON.parse(document.getElementById("twx-data").textContent);
 const byRequest = new Map(answers.map(([request, answer]) => [JSON.stringify(request), answer]));
-const ask = async (request) => byRequest.get(JSON.stringify(request)) ?? { error: "This page does not hold that view." };
+const ask = async (request) =>
+  byRequest.get(JSON.stringify(request)) ?? { error: "This page does not hold that view." };
 
 document.body.append(new App({ ask, catalog: () => catalog }).node);
 

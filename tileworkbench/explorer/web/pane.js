@@ -8,7 +8,9 @@ export class PaneView {
   constructor(app) {
     Object.assign(this, { app, pane: null, cursor: null, query: "", wantsDiff: false, fold: true });
     this.opened = new Set();
-    this.list = new VirtualList((row) => drawRow(row, { ...this, diff: this.diff, selection: app.selection }));
+    this.list = new VirtualList((row) =>
+      drawRow(row, { ...this, diff: this.diff, selection: app.selection }),
+    );
     this.heading = el("strong.twx-stage-title");
     this.about = el("div.twx-about");
     this.sections = el("div.twx-sections");
@@ -25,9 +27,13 @@ export class PaneView {
       el("div.twx-listing", {}, this.list.node, this.ticks, this.message),
       this.tooltip,
     );
-    this.list.node.addEventListener("click", (event) => getSelection().isCollapsed && this.choose(this.list.rowAt(event)));
+    this.list.node.addEventListener(
+      "click",
+      (event) => getSelection().isCollapsed && this.choose(this.list.rowAt(event)),
+    );
     this.list.node.addEventListener("mousemove", (event) => this.hover(event));
-    for (const name of ["mouseleave", "scroll"]) this.list.node.addEventListener(name, () => (this.tooltip.hidden = true));
+    for (const name of ["mouseleave", "scroll"])
+      this.list.node.addEventListener(name, () => (this.tooltip.hidden = true));
   }
 
   buildToolbar() {
@@ -35,13 +41,28 @@ export class PaneView {
     this.fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
     this.diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
     this.modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
-    this.foldButton = toggle("Assumptions", "Fold or unfold assumptions (a)", () => this.toggleFold());
-    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.find() });
+    this.foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () =>
+      this.toggleFold(),
+    );
+    this.search = el("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search",
+      oninput: () => this.find(),
+    });
     this.found = el("span.twx-found");
     this.copyButton = iconButton("copy", "Copy", () => this.copyText());
     this.downloadButton = iconButton("download", "Download", () => this.downloadFile());
     const search = el("label.twx-search", {}, this.search, this.found);
-    const tools = el("div.twx-tools", {}, this.modes, this.foldButton, search, this.copyButton, this.downloadButton);
+    const tools = el(
+      "div.twx-tools",
+      {},
+      this.modes,
+      this.foldButton,
+      search,
+      this.copyButton,
+      this.downloadButton,
+    );
     return el("div.twx-toolbar", {}, this.heading, tools);
   }
 
@@ -60,7 +81,10 @@ export class PaneView {
     this.node.dataset.stage = pane ? this.app.stageName : "";
     this.node.dataset.language = pane?.language ?? "";
     fill(this.about, describeStage(this.app, pane));
-    fill(this.sections, (pane?.sections ?? []).map((section) => this.drawSection(section)));
+    fill(
+      this.sections,
+      (pane?.sections ?? []).map((section) => this.drawSection(section)),
+    );
     this.layout();
     if (!keepsPlace) this.list.node.scrollTo(0, 0);
     if (pane?.focus != null) this.list.reveal(pane.focus);
@@ -71,7 +95,12 @@ export class PaneView {
     const onclick = () => {
       this.list.top = this.list.rows.indexOf(this.pane.rows[row]);
     };
-    const node = el("button.twx-section", { title: `${name}: ${size} bytes`, onclick }, name, el("i", {}, ` ${size}`));
+    const node = el(
+      "button.twx-section",
+      { title: `${name}: ${size} bytes`, onclick },
+      name,
+      el("i", {}, ` ${size}`),
+    );
     node.style.flexGrow = size;
     return node;
   }
@@ -88,10 +117,12 @@ export class PaneView {
     this.modes.hidden = !pane?.has_diff;
     this.fullButton.setAttribute("aria-pressed", !diff);
     this.diffButton.setAttribute("aria-pressed", diff);
-    this.foldButton.hidden = !pane?.rows.some((row) => row.assumption);
+    this.foldButton.hidden = !pane?.rows.some((row) => row.assumption || row.brief);
     this.foldButton.setAttribute("aria-pressed", !this.fold);
     this.copyButton.disabled = this.downloadButton.disabled = !pane?.rows.length;
-    const waiting = ["ptx", "sass"].includes(this.app.stage.kind) ? "tileiras is running" : "Waiting for the notebook's kernel";
+    const waiting = ["ptx", "sass"].includes(this.app.stage.kind)
+      ? "tileiras is running"
+      : "Waiting for the notebook's kernel";
     fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && "No differences.");
   }
 
@@ -117,7 +148,10 @@ export class PaneView {
     this.found.textContent = this.query ? `${place ? `${place}/` : ""}${hits.length}` : "";
     const marks = list.rows.length > list.pageSize ? (this.query ? hits : related) : [];
     const percents = new Set(marks.map((i) => Math.floor((100 * i) / list.rows.length)));
-    fill(this.ticks, [...percents].map((percent) => el("i", { style: `top: ${percent}%` })));
+    fill(
+      this.ticks,
+      [...percents].map((percent) => el("i", { style: `top: ${percent}%` })),
+    );
     fill(this.status, describeSelection(app, this.pane, this.cursor, related.length));
     list.draw();
   }
@@ -136,15 +170,22 @@ export class PaneView {
   /** Moves the cursor by a number of rows, passing over collapsed ones. */
   step(distance) {
     const rows = this.list.rows.filter((row) => !row.hidden);
-    const from = this.cursor ? rows.indexOf(this.cursor) : rows.findIndex((row) => isRelated(row, this.app.selection));
+    const from = this.cursor
+      ? rows.indexOf(this.cursor)
+      : rows.findIndex((row) => isRelated(row, this.app.selection));
     this.choose(rows[Math.max(0, Math.min(rows.length - 1, from + distance))]);
   }
 
   /** Moves to the next or previous match of the search or, with none, relative of the selection. */
   next(direction) {
-    const hits = this.positions((row) => (this.query ? matches(row, this.query) : isRelated(row, this.app.selection)));
+    const hits = this.positions((row) =>
+      this.query ? matches(row, this.query) : isRelated(row, this.app.selection),
+    );
     const from = this.list.rows.indexOf(this.cursor);
-    const index = direction > 0 ? (hits.find((i) => i > from) ?? hits[0]) : (hits.findLast((i) => i < from) ?? hits.at(-1));
+    const index =
+      direction > 0
+        ? (hits.find((i) => i > from) ?? hits[0])
+        : (hits.findLast((i) => i < from) ?? hits.at(-1));
     if (index === undefined) return;
     if (this.query) return this.choose(this.list.rows[index]);
     this.cursor = this.list.rows[index];
@@ -176,7 +217,10 @@ export class PaneView {
   hover(event) {
     const row = this.list.rowAt(event);
     const field = event.target.closest("[data-field]")?.dataset.field;
-    const content = row && event.target.closest(".twx-code > *, .twx-byte") ? describeRow(this.app, this.pane, row, field) : [];
+    const content =
+      row && event.target.closest(".twx-code > *, .twx-byte")
+        ? describeRow(this.app, this.pane, row, field)
+        : [];
     const { tooltip } = this;
     fill(tooltip, content).hidden = content.length === 0;
     if (tooltip.hidden) return;
@@ -187,9 +231,16 @@ export class PaneView {
   }
 
   text(diff) {
-    const bytes = (row) => `${row.label}  ${row.fields.map((field) => field[0]).join(" ").padEnd(23)}  `;
+    const bytes = (row) =>
+      `${row.label}  ${row.fields
+        .map((field) => field[0])
+        .join(" ")
+        .padEnd(23)}  `;
     const line = (row) => (diff ? (row.sign ?? " ") : "") + (row.fields ? bytes(row) : "") + row.text;
-    return this.pane.rows.filter((row) => diff || row.sign !== "-").map((row) => `${line(row)}\n`).join("");
+    return this.pane.rows
+      .filter((row) => diff || row.sign !== "-")
+      .map((row) => `${line(row)}\n`)
+      .join("");
   }
 
   copyText() {

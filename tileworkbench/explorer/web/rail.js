@@ -41,7 +41,10 @@ function drawStage(app, stage) {
     el("span.twx-time", {}, status === "failed" ? "failed" : duration(seconds)),
   );
   const idle = !counts.added && !counts.removed && !counts.changed;
-  node.classList.toggle("is-unchanged", status === "done" && idle && (app.differences ? !machine : stage.is_pass));
+  node.classList.toggle(
+    "is-unchanged",
+    status === "done" && idle && (app.differences ? !machine : stage.is_pass),
+  );
   node.classList.toggle("is-pass", Boolean(stage.is_pass));
   node.classList.toggle("is-pending", machine && status === "done" && !app.backend);
   return node;
@@ -49,7 +52,10 @@ function drawStage(app, stage) {
 
 export function drawRail(node, app) {
   const focused = node.contains(document.activeElement);
-  fill(node, app.overview.stages.map((stage) => drawStage(app, stage)));
+  fill(
+    node,
+    app.overview.stages.map((stage) => drawStage(app, stage)),
+  );
   const current = node.querySelector('[aria-selected="true"]');
   if (focused) current.focus({ preventScroll: true });
   // Not scrollIntoView, which would also scroll the notebook.

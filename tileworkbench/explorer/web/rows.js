@@ -52,24 +52,40 @@ function drawBytes(row) {
     ([, name, value], i) => name && tinted("span.twx-field", i, el("i", {}, name), value && ` ${value}`),
   );
   return [
-    el("span.twx-bytes", {}, row.fields.map(([bytes], i) => bytes && tinted("span.twx-byte", i, bytes))),
+    el(
+      "span.twx-bytes",
+      {},
+      row.fields.map(([bytes], i) => bytes && tinted("span.twx-byte", i, bytes)),
+    ),
     el("span.twx-code", {}, " ".repeat(row.depth ?? 0), row.title && el("b", {}, row.title), notes),
   ];
 }
 
-export function drawRow(row, { pane, grammar, diff, selection, cursor, query }) {
+export function drawRow(row, { pane, grammar, diff, fold, selection, cursor, query }) {
   if (row.hidden) {
     const count = row.hidden.length;
     const label = el("span.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
-    const node = el("div.twx-row.is-gap", {}, el("span.twx-gutter"), el("span.twx-code", {}, row.text, label));
-    node.classList.toggle("is-related", row.hidden.some((inner) => isRelated(inner, selection)));
+    const node = el(
+      "div.twx-row.is-gap",
+      {},
+      el("span.twx-gutter"),
+      el("span.twx-code", {}, row.text, label),
+    );
+    node.classList.toggle(
+      "is-related",
+      row.hidden.some((inner) => isRelated(inner, selection)),
+    );
     return node;
   }
+  const text = row.brief && fold && row !== cursor && !matches(row, query) ? row.brief : row.text;
+  const [from, to] = row.emphasis ?? [];
+  const emphasis =
+    diff && to > from && el("i.twx-emphasis", { style: `left: ${from}ch; width: ${to - from}ch` });
   const node = el(
     row.fields ? "div.twx-row.twx-hex-row" : "div.twx-row",
     { role: "option", "aria-selected": String(row === cursor), "data-sign": row.sign, "data-op": row.op },
     el("span.twx-gutter", {}, row.label, diff && el("span.twx-sign", {}, row.sign?.replace("-", "−"))),
-    row.fields ? drawBytes(row) : el("span.twx-code", {}, highlight(row.text, grammar)),
+    row.fields ? drawBytes(row) : el("span.twx-code", {}, highlight(text, grammar), emphasis),
   );
   node.classList.toggle("is-related", isRelated(row, selection));
   node.classList.toggle("is-culprit", row === pane.rows[pane.focus]);

@@ -21,7 +21,11 @@ function drawLine(app, row, index, notes) {
     "div.twx-row",
     { role: "option", "aria-selected": String(related), "data-line": row.line, "data-index": index },
     el("span.twx-gutter", {}, worst && el(`span.twx-marker.is-${worst}`), row.label),
-    el("span.twx-code", {}, row.tokens.map(([kind, text]) => (kind ? el(`span.twx-${kind}`, {}, text) : text))),
+    el(
+      "span.twx-code",
+      {},
+      row.tokens.map(([kind, text]) => (kind ? el(`span.twx-${kind}`, {}, text) : text)),
+    ),
   );
   node.classList.toggle("is-related", related);
   // Notes stay behind their marker until their line is chosen or their stage is shown.
@@ -55,8 +59,17 @@ export class SourceView {
   draw() {
     const { app } = this;
     // A rule that simply applied is listed with its pass, and would only crowd the source.
-    const notes = [...app.overview.notes, ...(app.backend?.notes ?? [])].filter((note) => note.kind !== "applied");
-    const lines = app.overview.source.map((row, i) => drawLine(app, row, i, notes.filter((n) => n.row === i)));
+    const notes = [...app.overview.notes, ...(app.backend?.notes ?? [])].filter(
+      (note) => note.kind !== "applied",
+    );
+    const lines = app.overview.source.map((row, i) =>
+      drawLine(
+        app,
+        row,
+        i,
+        notes.filter((n) => n.row === i),
+      ),
+    );
     fill(this.node, el("div.twx-source-lines", {}, lines.flat()));
   }
 
@@ -67,7 +80,8 @@ export class SourceView {
     const { scrollTop, clientHeight } = this.node;
     const last = row.nextElementSibling?.matches(".twx-note") ? row.nextElementSibling : row;
     const overhang = last.offsetTop + last.offsetHeight - scrollTop - clientHeight;
-    if (row.offsetTop < scrollTop || overhang > 2 * row.offsetHeight) this.node.scrollTop = row.offsetTop - 2 * row.offsetHeight;
+    if (row.offsetTop < scrollTop || overhang > 2 * row.offsetHeight)
+      this.node.scrollTop = row.offsetTop - 2 * row.offsetHeight;
     else if (overhang > 0) this.node.scrollTop += overhang + 4;
   }
 
