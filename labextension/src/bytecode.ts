@@ -11,7 +11,7 @@ import { tileIcon } from './icon';
 
 const FILE_TYPE = 'tile-ir-bytecode';
 
-/** A model that stays empty, and is read-only so that saving cannot empty the file. */
+/** A model that stays empty: with no file format, JupyterLab fetches no content. */
 class UnloadedModelFactory extends TextModelFactory {
   override get name(): string {
     return FILE_TYPE;
@@ -81,6 +81,8 @@ class BytecodeViewFactory extends ABCWidgetFactory<DocumentWidget> {
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
+    // Ctrl+S reaches read-only documents too, and there is nothing here to write.
+    context.save = () => Promise.resolve();
     const content = new BytecodeView(context.localPath, this.server, this.themes);
     const widget = new DocumentWidget({ content, context });
     widget.title.icon = tileIcon;

@@ -44,14 +44,15 @@ class Notebook:
 
     def open(self, **kernel_options):
         self.lab.command("docmanager:open", path=self.path, **kernel_options)
-        self.evaluate(
+        self._id = self.evaluate(
             """await panel.context.ready;
             await panel.sessionContext.ready;
-            await panel.sessionContext.session?.kernel?.info;"""
+            await panel.sessionContext.session?.kernel?.info;
+            return panel.id;"""
         )
 
     def cell(self, index):
-        return self.lab.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(index)
+        return self.lab.page.locator(f"#{self._id} .jp-Cell").nth(index)
 
     def activate(self, index):
         self.evaluate(
@@ -62,6 +63,21 @@ class Notebook:
         self.evaluate(
             "panel.model.cells.get(argument[0]).sharedModel.setSource(argument[1]);", [index, source]
         )
+
+    def hover(self, index, text):
+        """Rest the mouse on the start of `text` in a cell's editor, and return the tooltip."""
+        tooltip = self.lab.page.locator(".tw-hover")
+        self.lab.page.mouse.move(0, 0)
+        expect(tooltip).to_have_count(0)
+        self.cell(index).locator(".cm-line", has_text=text).first.scroll_into_view_if_needed()
+        box = self.evaluate(
+            """const view = panel.content.widgets[argument[0]].editor.editor;
+            const {left, top} = view.coordsAtPos(view.state.doc.toString().indexOf(argument[1]));
+            return {left, top};""",
+            [index, text],
+        )
+        self.lab.page.mouse.move(box["left"] + 4, box["top"] + 7, steps=2)
+        return tooltip
 
     def run(self, index=None):
         """Run one cell, or each in turn (also past a cell that fails), and wait for the end."""
@@ -172,6 +188,7 @@ def _serve(home, root, token):
     (home / "config" / "jupyter_server_config.d").mkdir(parents=True)
     shutil.copy(CHECKOUT / "labextension" / "server.json", home / "config" / "jupyter_server_config.d")
     environment = os.environ | {
+        "OMP_NUM_THREADS": "1",
         "PYTHONPATH": str(CHECKOUT),
         "IPYTHONDIR": str(home / "ipython"),
         "JUPYTER_PATH": str(home / "data"),

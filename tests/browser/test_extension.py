@@ -24,18 +24,12 @@ ct.launch(None, (3,), scale, (x, out))
 tw.check(out, lambda: x * 2 + 1)
 """
 CELL = "%%tile --no-timing\n" + KERNEL + LAUNCH
+WIDGET_TROUBLE = "model not found|Loading widget"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def line(cell, text):
     return cell.locator(".cm-line", has_text=text)
-
-
-def hover(lab, target):
-    lab.page.mouse.move(0, 0)
-    expect(lab.page.locator(".tw-hover")).to_have_count(0)
-    target.hover()
-    return lab.page.locator(".tw-hover")
 
 
 def test_an_error_is_underlined_until_its_text_is_edited(lab):
@@ -45,7 +39,7 @@ def test_an_error_is_underlined_until_its_text_is_edited(lab):
     underlined = notebook.cell(0).locator(".tw-underline.tw-error")
     expect(underlined.first).to_be_visible()
     assert "".join(underlined.all_text_contents()) == failing
-    expect(hover(lab, underlined.first)).to_contain_text(MARKUP)
+    expect(notebook.hover(0, "static_assert")).to_contain_text(MARKUP)
     expect(lab.page.locator("img[src=x]")).to_have_count(0)
 
     line(notebook.cell(0), "@ct.kernel").click()
@@ -62,10 +56,9 @@ def test_remarks_types_and_selection_reach_a_kernel_in_an_earlier_cell(lab):
     notebook.run()
     editor, explorer = notebook.cell(0), notebook.cell(1).locator(".tw-explorer")
 
-    remark = line(editor, "result =").locator(".tw-underline").first
-    expect(hover(lab, remark)).to_contain_text(re.compile("fma|fused", re.IGNORECASE))
-    variable = line(editor, "tile =").get_by_text("tile", exact=True)
-    expect(hover(lab, variable)).to_contain_text(re.compile(r"tile: .*float32.*8"))
+    expect(line(editor, "result =").locator(".tw-underline").first).to_be_visible()
+    expect(notebook.hover(0, "2.0")).to_contain_text(re.compile("fma|fused", re.IGNORECASE))
+    expect(notebook.hover(0, "tile =")).to_contain_text(re.compile(r"tile: .*float32.*8"))
 
     explorer.locator(".twx-source .twx-row", has_text="ct.store").click()
     expect(editor.locator(".tw-lit-line")).to_have_text([re.compile("ct.store")])
@@ -115,12 +108,11 @@ def test_a_reopened_notebook_shows_the_static_report_and_its_underlines(lab, ker
     expect(notebook.cell(0).locator(".tw-explorer")).to_be_visible()
     notebook.reopen(kernel=kernel)
     cell = notebook.cell(0)
-    if kernel:
-        expect(cell.locator(".tw-waiting")).to_contain_text("model not found")
+    expect(cell.locator(".tw-waiting")).to_contain_text(re.compile(WIDGET_TROUBLE))
     expect(cell.locator(".tw-verdict")).to_contain_text("PASSED")
     expect(cell.locator(".tw-output .jp-RenderedHTML")).to_contain_text("fma")
     expect(cell.locator(".tw-underline").first).to_be_visible()
-    assert not re.search("model not found|Loading widget", cell.inner_text())
+    assert not re.search(WIDGET_TROUBLE, cell.inner_text())
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +124,7 @@ def open_file(lab, name):
     lab.command("filebrowser:go-to-path", path="/")
     lab.page.locator(".jp-DirListing-item", has_text=name).dblclick()
     lab.page.evaluate("jupyterapp.shell.collapseLeft()")
-    return lab.page.frame_locator(".jp-DocumentWidget:not(.lm-mod-hidden) .tw-bytecode iframe")
+    return lab.page.get_by_title(f"Bytecode of {name}").content_frame
 
 
 def test_double_clicking_bytecode_opens_it_and_saving_leaves_it_alone(lab, bytecode):
@@ -141,8 +133,8 @@ def test_double_clicking_bytecode_opens_it_and_saving_leaves_it_alone(lab, bytec
     view = open_file(lab, path.name)
     expect(view.locator(".twx-hex-row").first).to_contain_text(re.compile("7f ?54 ?69", re.IGNORECASE))
     expect(view.locator(".twx-failure")).to_have_count(0)
-    lab.page.evaluate("void jupyterapp.commands.execute('docmanager:save')")
-    lab.page.locator(".jp-Dialog .jp-mod-accept, .jp-toast-message").first.click()
+    lab.command("docmanager:save")
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
     assert path.read_bytes() == bytecode
 
 

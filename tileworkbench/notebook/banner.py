@@ -46,8 +46,8 @@ class Entry:
         code = escape("\n".join(_clipped(self.code.splitlines())))
         if code:
             code = (
-                '<pre style="margin:4px 0;padding:6px 10px;white-space:pre-wrap;line-height:1.4;'
-                f'background-color:rgba(128,128,128,0.1)">{code}</pre>'
+                '<pre style="margin:4px 0;padding:6px 10px;white-space:pre-wrap;word-break:normal;'
+                f'line-height:1.4;background-color:rgba(128,128,128,0.1)">{code}</pre>'
             )
         return (
             '<div style="display:flex;margin-top:4px">'

@@ -96,9 +96,11 @@ def _error(report: Report) -> Iterator[Entry]:
         ran = isinstance(error, TileRuntimeError | runtime.KernelFault)
         # How a run fails depends on the device, so its message counts as a measurement.
         title = "stopped" if ran else f"{type(error).__name__} on line {error.loc.line}" if error.loc else ""
-        # An error that the cell goes on to raise shows its source lines there.
-        text = str(error) if report.failed_as_expected else error.message.partition("\n")[0]
-        yield Entry("Error", title or type(error).__name__, code=text, tone="bad")
+        title = title or type(error).__name__
+        if report.failed_as_expected:
+            yield Entry("Error", title, code=str(error), tone="bad")
+        else:  # the cell goes on to raise it, which shows the source lines
+            yield Entry("Error", title, error.message.splitlines()[:1], tone="bad")
 
 
 def _findings(report: Report) -> Iterator[Entry]:
