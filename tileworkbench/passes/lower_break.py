@@ -54,11 +54,12 @@ def _counting_loop(op: Op, rewriter: Rewriter) -> Op:
 def _skipping_for(op: Op, rewriter: Rewriter) -> Op:
     [body], flag, head = op.regions, types.tile(types.i1), _beside(op)
     no, yes, done = rewriter.constant(False, flag), rewriter.constant(True, flag), Value(flag, "done")
-    skip = _ending(op, ops.continue_, *body.args[1:], yes)
+    skip = _ending(op, ops.continue_, *body.args[1:], done)
     head.op(ops.if_, (), done, regions=(skip, _ending(op, ops.yield_)))
 
+    # Handing `done` on, not a constant, shows it to be unchanged once a split has removed the break.
     def carry_on(end: Op) -> Op:
-        return _ending(end, ops.continue_, *end.operands, yes if end.spec is ops.break_ else no).terminator
+        return _ending(end, ops.continue_, *end.operands, yes if end.spec is ops.break_ else done).terminator
 
     region = Block((*body.args, done), (*head.ops, *_edit_exits(body, carry_on).ops))
     operands = *op.inputs[:3], (*op["values"], no)
