@@ -1,8 +1,13 @@
 """Failures of tileiras, staged by wrapping it. The probe of the installation has no --lineinfo."""
 
+import concurrent.futures
 import dataclasses
+import os
 import re
+import signal
 import subprocess
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +15,7 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import bytecode
+from tileworkbench import bytecode, toolchain
 from tileworkbench.compiler import BrokenInstallation
 
 pytestmark = pytest.mark.toolchain
@@ -78,3 +83,15 @@ def test_a_timeout_says_what_works_and_a_longer_limit_tries_again(tileiras):
         compilation.assemble()
     tileiras()
     assert compilation.cubin and compilation.error is None
+
+
+def test_interrupting_the_wait_for_another_threads_assembler_stops_it(tileiras):
+    runs, compilation = tileiras("exec sleep 30"), compiled()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        background = pool.submit(compilation.assemble)
+        while not runs():
+            time.sleep(0.01)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            compilation.assemble()
+        assert isinstance(background.exception(), toolchain.Cancelled) and compilation.error is None

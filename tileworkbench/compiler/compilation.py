@@ -184,10 +184,15 @@ class Compilation:
 
     def assemble(self) -> MachineCode:
         """Runs `tileiras`, unless that has been done or the disk cache has the cubin."""
-        with self._lock:
-            if self._code is None:
-                self._code = self._assemble()
-            return self._code
+        try:
+            with self._lock:
+                if self._code is None:
+                    self._code = self._assemble()
+                return self._code
+        except KeyboardInterrupt:
+            if threading.current_thread() is threading.main_thread():
+                toolchain.cancel()  # it may have been waiting for another thread's tileiras
+            raise
 
     def _assemble(self) -> MachineCode:
         limit = toolchain.time_limit()
