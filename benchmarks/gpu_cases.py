@@ -153,8 +153,8 @@ def samples(folder: Path) -> Iterator[Case]:
         yield case("AttentionFMHA", "cutile_fmha", FP16, shape, shape, shape, causal=True)
     for shape in ((1024, 2048), (8192, 4096)):
         yield case("LayerNorm", _layer_norm_both_ways, BF16, shape, shape[1:], shape[1:], shape)
-    for batch in (2, 65536):
-        yield case("FFT", "cutile_fft", torch.complex64, (batch, 8), factors=(2, 2, 2), atom_packing_dim=2)
+    # The FFT sample makes its whole batch one tile, so it has no large size.
+    yield case("FFT", "cutile_fft", torch.complex64, (2, 8), factors=(2, 2, 2), atom_packing_dim=2)
     tiles = {"tile_m": 128, "tile_n": 128, "tile_k": 64}
     for sizes in ((48, 512, 64, 1024, 8), (2048, 1024, 16, 1024, 4)):
         yield Case(

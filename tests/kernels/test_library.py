@@ -16,14 +16,14 @@ CASES = [
     ("rope", [(2, 5, 18, 24), (5, 12), (5, 12)]),
     ("softmax", [(2, 19, 100)]),
     ("softmax", [(2, 4096)]),
-    ("softmax", [(2, 17001)]),
+    ("softmax", [(2, 33001)]),
     ("cumsum", [(3, 2500)]),
     ("rms_norm", [(19, 100), (100,)]),
-    ("rms_norm", [(2, 17001), (17001,)]),
+    ("rms_norm", [(2, 33001), (33001,)]),
     ("layer_norm", [(19, 100), (100,), (100,)]),
-    ("layer_norm", [(2, 17001), (17001,), (17001,)]),
+    ("layer_norm", [(2, 33001), (33001,), (33001,)]),
     ("matmul", [(70, 90), (90, 130)]),
-    ("persistent_matmul", [(1200, 40), (40, 264)]),
+    ("persistent_matmul", [(2200, 24), (24, 264)]),
     ("batched_matmul", [(3, 70, 40), (3, 40, 72)]),
     ("causal_attention", [(2, 4, 150, 24), (2, 2, 150, 24), (2, 2, 150, 24)]),
     ("decode_attention", [(2, 6, 24), (2, 2, 150, 24), (2, 2, 150, 24)]),
@@ -74,13 +74,13 @@ def test_cross_entropy_ignores_negative_labels(classes, device):
 
 
 def test_long_softmax_of_a_row_that_starts_masked(device):
-    x = torch.randn(2, 20000, device=device)
+    x = torch.randn(2, 40000, device=device)
     x[0, :9000] = -math.inf
     assert_matches("softmax", x)
 
 
 def test_long_layer_norm_far_from_zero(device):
-    x, ones = 1000 + torch.randn(2, 20000, device=device), torch.ones(20000, device=device)
+    x, ones = 1000 + torch.randn(2, 40000, device=device), torch.ones(40000, device=device)
     expected = reference.layer_norm(x.double(), ones.double(), ones.double())
     torch.testing.assert_close(kernels.layer_norm(x, ones, ones).double(), expected, atol=1e-3, rtol=0)
 

@@ -2,7 +2,7 @@
 
 import torch
 
-WIDEST_ROW = 16384
+WIDEST_ROW = 32768
 """The most elements of a row that a block keeps in registers. Longer rows are read twice, in chunks."""
 
 ROW_CHUNK = 4096

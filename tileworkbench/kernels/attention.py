@@ -1,5 +1,8 @@
 """Flash attention: causal, over whole sequences, and decoding, for one new token."""
 
+# The front end gives tiles their operators and methods, so mypy cannot see them.
+# mypy: disable-error-code="operator, attr-defined, call-overload"
+
 import math
 
 import torch

@@ -29,10 +29,11 @@ def transpose_kernel(x: ct.Array, out: ct.Array, TILE: ct.Constant[int]) -> None
     ct.store(out, (j, i), ct.transpose(ct.load(x, (i, j), (TILE, TILE))))
 
 
-def transpose(x: torch.Tensor, *, tile: int = 64) -> torch.Tensor:
+def transpose(x: torch.Tensor, *, tile: int | None = None) -> torch.Tensor:
     """A contiguous copy of a matrix's transpose."""
     require(x.ndim == 2, "transpose needs a matrix", x)
     out = x.new_empty(x.shape[::-1])
+    tile = tile or (128 if x.element_size() <= 2 else 64)
     if out.numel():
         grid = (ct.cdiv(x.shape[0], tile) * ct.cdiv(x.shape[1], tile),)
         ct.launch(None, grid, transpose_kernel, (x, out, tile))

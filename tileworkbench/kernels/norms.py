@@ -1,5 +1,8 @@
 """Layer norm and RMSNorm over the last axis, computed in float32."""
 
+# The front end gives tiles their operators and methods, so mypy cannot see them.
+# mypy: disable-error-code="operator, attr-defined, call-overload"
+
 import torch
 
 import tileworkbench.tile as ct

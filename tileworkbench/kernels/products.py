@@ -5,7 +5,7 @@ import torch
 import tileworkbench.tile as ct
 from tileworkbench.kernels._host import require
 
-BAND = 8
+BAND = 16
 """Output tiles are visited in bands this many rows high, so that neighbours share operands in L2."""
 
 Tile = tuple[int, int, int]
@@ -71,14 +71,21 @@ def _count_tiles(out: torch.Tensor, tile: Tile) -> int:
     return out.shape[:-2].numel() * ct.cdiv(out.shape[-2], tile[0]) * ct.cdiv(out.shape[-1], tile[1])
 
 
+def _choose_tile(out: torch.Tensor) -> Tile:
+    """The largest tile that is mostly inside the matrix and leaves few processors idle."""
+    depth = 128 // out.element_size()
+    for tile in ((128, 256, depth), (128, 128, depth)):
+        inside = 2 * out.shape[-2] > tile[0] and 2 * out.shape[-1] > tile[1]
+        if inside and _count_tiles(out, tile) >= 0.9 * _processors(out):
+            return tile
+    return 64, 64, depth
+
+
 def _multiply(kernel: ct.kernel, a: torch.Tensor, b: torch.Tensor, tile: Tile | None) -> torch.Tensor:
     out = a.new_empty((*a.shape[:-1], b.shape[-1]))
     if not a.numel() or not b.numel():
         return out.zero_()
-    if tile is None:  # the largest that leaves few processors idle
-        depth = 128 // a.element_size()
-        choices = [(128, 256, depth), (128, 128, depth), (64, 64, depth)]
-        tile = next((t for t in choices if _count_tiles(out, t) >= 0.9 * _processors(a)), choices[-1])
+    tile = tile or _choose_tile(out)
     blocks = _count_tiles(out, tile)
     if kernel is persistent_matmul_kernel:
         blocks = min(blocks, _processors(a))

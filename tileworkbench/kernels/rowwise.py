@@ -1,5 +1,8 @@
 """Kernels that reduce or scan along the last axis: softmax, cross-entropy and cumulative sum."""
 
+# The front end gives tiles their operators and methods, so mypy cannot see them.
+# mypy: disable-error-code="operator, attr-defined, call-overload"
+
 import math
 
 import torch

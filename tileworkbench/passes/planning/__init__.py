@@ -12,7 +12,7 @@ from ...ir.attributes import Hints
 from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ..base import Context, Pass
 from . import hopper, pointer_loads
-from .plan import OCCUPANCY, WARPS, Plan
+from .plan import OCCUPANCY, WARPS, Choice, Plan
 from .workload import Workload, array_of
 
 _MEASURED_TARGETS = {"sm_90": hopper.plans}
@@ -69,7 +69,8 @@ def _hint_accesses(function: Function, work: Workload, plan: Plan, context: Cont
         loads = op.spec is ops.load_view_tko
         if (op.result if loads else op["value"]).type.size == 1:
             return None
-        given, added = _for_target(op["hints"], context.arch), {}
+        given = _for_target(op["hints"], context.arch)
+        added: dict[str, Choice] = {}
         rewriter.note("")
         array = array_of(op, function) if loads and plan.pointer_loads and "allow_tma" not in given else None
         if array and pointer_loads.gains(op):
@@ -81,7 +82,7 @@ def _hint_accesses(function: Function, work: Workload, plan: Plan, context: Cont
             )
             return planned
         if plan.plain_loads and "allow_tma" not in given:
-            added["allow_tma"] = False, plan.plain_loads
+            added["allow_tma"] = Choice(False, plan.plain_loads)
         if plan.latency and op.result in streamed and "latency" not in given:
             added["latency"] = plan.latency
         if not added:

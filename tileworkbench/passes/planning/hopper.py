@@ -1,4 +1,4 @@
-"""The plans for Hopper (sm_90), best first. docs/planning.md has the measurements behind each rule.
+"""The plans for Hopper (sm_90), best first. docs/planning.md lists the rules.
 
 Left alone, `tileiras` feeds any reduction or product by TMA, from an extra group of warps, and gives the
 block every register of its processor. One block then runs at a time, and nothing hides its waits.
@@ -21,6 +21,7 @@ GROUP_ROWS = 64
 """A group of four warps multiplies this many rows at a time. Lower tiles miss the fast instructions."""
 GROUP_ACCUMULATORS = 16384
 """Half the registers of a group of four warps: the other half go to operands and addresses."""
+SMALLEST_PRODUCT = 256
 SMALL_SPILL = 128
 """Up to this many bytes a thread, a spill stays in L1 and costs less than the remedies."""
 
@@ -44,6 +45,10 @@ def plans(work: Workload, given: Given, version: Version) -> list[Plan]:
     else:
         found = _single_pass(work, given)
     return list(dict.fromkeys(_expressible(plan, version) for plan in found))
+
+
+def _tma_by_default(work: Workload) -> bool:
+    return bool(work.combinations) and any(work.suits_tma(op) for op, _ in work.loads)
 
 
 def _wants_tma(work: Workload) -> bool:
@@ -97,7 +102,7 @@ def _warps_for(work: Workload, occupancy: int | None) -> int:
         light = tile <= ELEMENTS_PER_WARP // 2 and work.combinations
         narrow = work.narrow_elements == ELEMENTS_PER_WARP and all(work.suits_tma(op) for op, _ in work.loads)
         return 2 if (light or narrow) and occupancy is None else DEFAULT_WARPS
-    if occupancy is None:
+    if occupancy is None or (tile <= DEFAULT_WARPS * ELEMENTS_PER_WARP and not _tma_by_default(work)):
         return min(max(tile // ELEMENTS_PER_WARP, DEFAULT_WARPS), WARPS_AT_64_REGISTERS)
     fitting = 1 << max(WARPS_AT_64_REGISTERS // occupancy, 1).bit_length() - 1
     return max(min(fitting, 2 * tile // ELEMENTS_PER_WARP, 16), DEFAULT_WARPS)
@@ -130,7 +135,7 @@ def _with_locks(work: Workload) -> list[Plan]:
 def _pipelined(work: Workload, given: Given) -> list[Plan]:
     """TMA stays where it is the default: in a small grid, only its prefetching keeps memory busy."""
     tile = work.largest_tile
-    if not (work.combinations and any(work.suits_tma(op) for op, _ in work.loads)):
+    if not _tma_by_default(work):
         return _pipelined_without_tma(work, given)
     if given:
         return [_DEFAULTS]
@@ -143,15 +148,24 @@ def _pipelined(work: Workload, given: Given) -> list[Plan]:
 
 
 def _pipelined_without_tma(work: Workload, given: Given) -> list[Plan]:
+    """Nothing prefetches, so memory is kept busy by the number of loads in flight."""
     tile = work.largest_tile
-    warps = DEFAULT_WARPS if given else min(max(tile // ELEMENTS_PER_WARP, DEFAULT_WARPS), 16)
-    plan = Plan(warps=_spread(tile, warps), spill_allowance=SMALL_SPILL)
-    return [plan]
+    plan = Plan(pointer_loads=work.narrow_elements >= ELEMENTS_PER_WARP, spill_allowance=SMALL_SPILL)
+    if given or tile < ELEMENTS_PER_WARP:
+        return [plan, _DEFAULTS]
+    if tile > 4 * ELEMENTS_PER_WARP:
+        return [replace(plan, warps=_spread(tile, 16))]
+    if not plan.pointer_loads:
+        return [_DEFAULTS]
+    plan = replace(plan, warps=_spread(tile, 8))
+    return [replace(plan, occupancy=_crowd(8), spill_allowance=0), plan]
 
 
 def _with_products(work: Workload, given: Given) -> list[Plan]:
     held, rows = work.accumulators, work.product_rows
     looped = any(site.loops for site in work.products)
+    if held < SMALLEST_PRODUCT and not looped:
+        return [_DEFAULTS]
     if work.operand_types == {types.f32} or (rows < GROUP_ROWS and not looped and not work.streamed):
         reason = "these products read their operands from registers, so TMA only adds a detour"
         warps = Choice(8, f"the accumulators take {held:,} registers") if held >= 4096 else None
