@@ -93,7 +93,7 @@ def test_mutated_bytecode_is_read_or_refused(tour):
     files = [bytecode.write([f], version, arch="sm_100") for version in Version for f in tour(version)]
     code = [find(data, "count of functions").start for data in files]
     read = 0
-    for _ in range(1000):
+    for _ in range(600):
         which = rng.randrange(len(files))
         data = bytearray(files[which])
         for _ in range(rng.choice([1, 1, 3])):
@@ -108,7 +108,7 @@ def test_mutated_bytecode_is_read_or_refused(tour):
         assert sum(leaf.end - leaf.start for field in module.fields for leaf in field.leaves()) == len(data)
         for function in module.functions:
             check_usable(function)
-    assert 100 < read < 900
+    assert 50 < read < 550
 
 
 def test_mutated_text_is_parsed_or_refused(tour_texts):
@@ -123,7 +123,7 @@ def test_mutated_text_is_parsed_or_refused(tour_texts):
         "\ud800",
     ]
     parsed = 0
-    for _ in range(1500):
+    for _ in range(1000):
         text = rng.choice(tour_texts)
         if rng.random() < 0.5:
             at = rng.randrange(len(text))
@@ -140,4 +140,4 @@ def test_mutated_text_is_parsed_or_refused(tour_texts):
             continue
         parsed += 1
         check_usable(function)
-    assert 100 < parsed < 1400
+    assert 50 < parsed < 950

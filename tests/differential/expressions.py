@@ -8,8 +8,6 @@ Every list of choices starts with the simplest, which is where hypothesis shrink
 import math
 from typing import NamedTuple
 
-from hypothesis import strategies as st
-
 SIGNED = ("int32", "int8", "int16", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float32", "float16", "bfloat16", "float64")
@@ -32,14 +30,11 @@ class Helper(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, draw, dtypes):
-        self.draw = draw
+    def __init__(self, pick, dtypes):
+        self.pick = pick
         self.dtypes = dtypes
         self.variables: list[Variable] = []
         self.helpers: list[Helper] = []
-
-    def pick(self, choices):
-        return choices[self.draw(st.integers(0, len(choices) - 1))]
 
     def literal(self, dtype):
         if dtype in FLOATS:

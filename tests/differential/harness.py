@@ -8,6 +8,8 @@ import linecache
 import torch
 
 from tileworkbench import interpreter, runtime
+from tileworkbench.debugger.checker import Checker
+from tileworkbench.interpreter.memory import Memory
 from tileworkbench.language.dtypes import DType
 
 
@@ -24,6 +26,13 @@ def interpreted(function, grid, kernel, args):
     args = runtime.copy_arguments(args)
     interpreter.run(function, grid, *runtime.host_arguments(kernel, args))
     return args
+
+
+def false_promises(function, grid, kernel, args):
+    """The findings of a checked run that matter to the back end: a plain run ignores assumptions."""
+    values, arrays = runtime.host_arguments(kernel, runtime.copy_arguments(args))
+    findings = Checker(function, values, interpreter.Context((*grid, 1, 1)[:3], Memory(arrays))).run(None)
+    return [finding for finding in findings if finding.kind != "non-finite"]
 
 
 def assert_same(actual, expected, what):

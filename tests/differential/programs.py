@@ -1,12 +1,12 @@
 """Random kernels with their arguments. Each block keeps to its own four rows, so none races with another."""
 
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import torch
 from hypothesis import strategies as st
 
-from .expressions import FLOATS, SHAPES, SIGNED, TILE, UNSIGNED, Expressions, Helper, Variable
+from .expressions import COMPARISONS, FLOATS, SHAPES, SIGNED, TILE, UNSIGNED, Expressions, Helper, Variable
 
 GRID = (3,)
 PRELUDE = """\
@@ -24,12 +24,15 @@ class Program:
     rows: int
     columns: int
     n: int
+    """Small enough to be a trip count."""
+    m: int
+    layout: str
 
     def __repr__(self):
-        return f'Program("""\\\n{self.source}""", {self.dtypes}, {self.rows}, {self.columns}, {self.n})'
+        return f'Program("""\\\n{self.source}""", *{astuple(self)[1:]})'
 
     def arguments(self, device="cpu"):
-        """For each dtype two arrays of data and one for results; then an integer."""
+        """For each dtype two arrays of data and one for results; then two integers."""
         generator = torch.Generator().manual_seed(0)
         arrays = []
         for name in self.dtypes:
@@ -39,14 +42,21 @@ class Program:
                 data >>= torch.randint(0, 2, shape, generator=generator) * 57
                 if name in FLOATS:
                     data = torch.randn(shape, generator=generator, dtype=torch.float64) * 20
-                arrays.append(data.to(getattr(torch, name)))
-            arrays.append(torch.zeros(4 * GRID[0], 8 * _OUTPUTS, dtype=getattr(torch, name)))
-        return (*(array.to(device) for array in arrays), self.n)
+                arrays.append(self._laid_out(data.to(device, getattr(torch, name))))
+            arrays.append(torch.zeros(4 * GRID[0], 8 * _OUTPUTS, dtype=getattr(torch, name), device=device))
+        return (*arrays, self.n, self.m)
+
+    def _laid_out(self, data):
+        if self.layout == "transposed":
+            return data.T.contiguous().T
+        if self.layout == "misaligned":
+            return data.new_empty(self.rows, self.columns + 3)[:, 1:-2].copy_(data)
+        return data
 
 
 class Statements(Expressions):
-    def __init__(self, draw, dtypes):
-        super().__init__(draw, dtypes)
+    def __init__(self, pick, dtypes):
+        super().__init__(pick, dtypes)
         self.lines = []
         self.indent = 0
         self.count = 0
@@ -74,7 +84,11 @@ class Statements(Expressions):
     def statements(self, depth, counts=(1, 2, 3)):
         forms = [self.assign, self.assign, self.define]
         forms += [self.load, self.store, self.store, self.alias, self.atomic] if self.arrays else []
-        forms += [self.branch, self.counted_loop, self.counted_loop, self.while_loop] if depth else []
+        forms += (
+            [self.branch, self.counted_loop, self.counted_loop, self.while_loop, self.counting_while]
+            if depth
+            else []
+        )
         forms += [self.leave] if self.in_loop else []
         for _ in range(self.pick(counts)):
             self.pick(forms)(depth - 1)
@@ -92,8 +106,12 @@ class Statements(Expressions):
         self.emit(f"{name} {self.pick(['+=', '=', '-='])} {self.of(dtype, shape, 2)}")
 
     def branch(self, depth):
-        splits = [f"{v.name} {sign} n" for v in self.variables if v.name[0] == "i" for sign in ("<", ">=")]
-        condition = self.pick(splits) if splits and self.pick([False, True]) else self.condition((), 1)
+        counters = [v.name for v in self.variables if v.name[0] == "i"]
+        if counters and self.pick([False, True]):
+            bound = self.pick(["n", "1", "m"] if self.arrays else ["n", "1"])
+            condition = f"{self.pick(counters)} {self.pick(COMPARISONS)} {bound}"
+        else:
+            condition = self.condition((), 1)
         with self.suite(f"if {condition}:"):
             self.statements(depth)
         if self.pick([False, True]):
@@ -106,7 +124,9 @@ class Statements(Expressions):
 
     def counted_loop(self, depth):
         counter = Variable(self.fresh("i"), "int32", (), assignable=False)
-        bounds = self.pick(["2", "n", "{} % 4", "-3, n, 2", "{} % 3, 4", "0, 12, 4", "0"])
+        bounds = self.pick(
+            ["2", "n", "{} % 4", "-3, n, 2", "{} % 3, 4", "0, 12, 4", "0"] + ["m - 3, m"] * bool(self.arrays)
+        )
         bounds = bounds.format(self.of("int32", (), 1)) if "{}" in bounds else bounds
         with self.suite(f"for {counter.name} in range({bounds}):", counter, in_loop=True):
             self.statements(depth)
@@ -117,6 +137,15 @@ class Statements(Expressions):
         with self.suite(f"while {counter.name} > 0:", counter, in_loop=True):
             self.emit(f"{counter.name} -= 1")
             self.statements(depth)
+
+    def counting_while(self, depth):
+        counter = Variable(self.fresh("w"), "int32", (), assignable=False)
+        varying = "bid + n" if self.arrays else "n + 1"
+        self.emit(f"{counter.name} = {self.pick(['0', 'n - 4', varying])}")
+        with self.suite(f"while {counter.name} < {self.pick(['n', '3', varying])}:", counter, in_loop=False):
+            self.statements(depth)
+            self.emit(f"{counter.name} += {self.pick([1, 2, 3])}")
+        self.emit(f"s += {counter.name}" if self.arrays else "pass")
 
     def column(self, array):
         """A tile index that is at least partly inside the array."""
@@ -131,8 +160,14 @@ class Statements(Expressions):
     def load(self, depth):
         array, dtype = self.pick(self.arrays)
         variable = Variable(self.fresh("v"), dtype, TILE)
-        if self.pick([True, True, False]):
-            text = f"ct.load({array}, (bid, {self.column(array)}), {TILE}, padding_mode=ct.PaddingMode.ZERO)"
+        kind, zeros = (
+            self.pick(["plain", "plain", "gather", "transposed"]),
+            "padding_mode=ct.PaddingMode.ZERO",
+        )
+        if kind == "plain":
+            text = f"ct.load({array}, (bid, {self.column(array)}), {TILE}, {zeros})"
+        elif kind == "transposed":
+            text = f"ct.transpose(ct.load({array}, ({self.column(array)}, bid), (8, 4), order='F', {zeros}))"
         else:
             text = f"ct.gather({array}, {self.positions()}, padding_value=5)"
         self.emit(f"{variable.name} = {text}")
@@ -179,9 +214,9 @@ class Statements(Expressions):
     def kernel(self):
         self.arrays = [(f"{stem}_{dtype}", dtype) for dtype in self.dtypes for stem in "ab"]
         params = ", ".join(f"{stem}_{dtype}" for dtype in self.dtypes for stem in ("a", "b", "out"))
-        scalars = [Variable(name, "int32", (), assignable=False) for name in ("n", "bid", "width")]
+        scalars = [Variable(name, "int32", (), assignable=False) for name in ("n", "bid", "width", "m")]
         self.emit("@ct.kernel")
-        with self.suite(f"def kernel({params}, n):", *scalars):
+        with self.suite(f"def kernel({params}, n, m):", *scalars):
             self.emit("bid, width = ct.bid(0), a_int32.shape[1]")
             self.emit("rows = bid * 4 + ct.arange(4, dtype=ct.int32)[:, None]")
             for dtype in self.dtypes:
@@ -199,15 +234,24 @@ class Statements(Expressions):
                 self.emit(f"ct.store(out_{dtype}, (bid, {slot}), {self.resized(name, shape, TILE)})")
 
 
-@st.composite
-def programs(draw):
-    others = st.lists(st.sampled_from(FLOATS + SIGNED[1:] + UNSIGNED), max_size=2, unique=True)
-    dtypes = ("int32", *draw(others))
-    writer = Statements(draw, dtypes)
-    for _ in range(writer.pick([0, 1, 2])):
+def program(pick):
+    """The program that results from `pick(choices)` making each choice."""
+    others = [pick(FLOATS + SIGNED[1:] + UNSIGNED) for _ in range(pick([0, 1, 2, 2]))]
+    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])))
+    for _ in range(pick([0, 1, 2])):
         writer.helper()
     writer.kernel()
-    source = PRELUDE + "".join(f"{line}\n" for line in writer.lines)
     return Program(
-        source, dtypes, writer.pick([12, 10]), writer.pick([16, 21, 32, 5]), writer.pick([3, 0, 5, -2])
+        source=PRELUDE + "".join(f"{line}\n" for line in writer.lines),
+        dtypes=writer.dtypes,
+        rows=pick([12, 10]),
+        columns=pick([16, 21, 32, 5]),
+        n=pick([3, 0, 5, -2]),
+        m=pick([1, -7, 2**31 - 1, -(2**31), 2**30]),
+        layout=pick(["contiguous", "contiguous", "transposed", "misaligned"]),
     )
+
+
+@st.composite
+def programs(draw):
+    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))])

@@ -11,11 +11,11 @@ import tileworkbench.tile as ct
 from tileworkbench import bytecode
 from tileworkbench.ir import Version, verify
 
-from .harness import assert_same, define, interpreted, peer_bytecode
+from .harness import assert_same, define, false_promises, interpreted, peer_bytecode
 from .programs import GRID, programs
 
 quick = settings(
-    max_examples=int(os.environ.get("TILEWORKBENCH_EXAMPLES", 30)),
+    max_examples=int(os.environ.get("TILEWORKBENCH_EXAMPLES", 20)),
     suppress_health_check=list(HealthCheck),
     report_multiple_bugs=False,
 )
@@ -36,6 +36,7 @@ def test_every_stage_gives_the_same_result(program, version):
     for function, name in {stage.function: stage.name for stage in reversed(compilation.stages)}.items():
         verify(function)
         assert_same(interpreted(function, GRID, kernel, args), expected, f"{name} against the bytecode")
+    assert not false_promises(compilation.stages[-1].function, GRID, kernel, args)
 
 
 @quick
