@@ -154,7 +154,8 @@ def _pipelined_without_tma(work: Workload, given: Given) -> list[Plan]:
     if given or tile < ELEMENTS_PER_WARP:
         return [plan, _DEFAULTS]
     if tile > 4 * ELEMENTS_PER_WARP:
-        return [replace(plan, warps=_spread(tile, 16))]
+        plan = replace(plan, warps=_spread(tile, 16))
+        return [replace(plan, occupancy=_crowd(16)), plan]
     if not plan.pointer_loads:
         return [_DEFAULTS]
     plan = replace(plan, warps=_spread(tile, 8))
