@@ -261,3 +261,20 @@ def test_a_users_rule_becomes_a_stage():
     own = stage(compilation, "multiply-by-reciprocal")
     assert [remark.kind for remark in own.remarks] == ["applied", "declined"]
     assert ops.fma in specs(compilation.function.body)
+
+
+def test_a_counting_while_becomes_a_for():
+    @ct.kernel
+    def skip_one(n, out):
+        i = 0
+        while i < n:
+            i += 2
+            if i == 4:
+                continue
+            ct.store(out, (i,), i)
+        ct.store(out, (0,), i)
+
+    for n, expected in (0, [0] * 7), (5, [6, 0, 2, 0, 0, 0, 6]):
+        args = n, np.zeros(7, np.int32)
+        assert all(out.tolist() == expected for out in every_stage(skip_one, args))
+    assert ops.loop not in specs(tw.compile(skip_one, args).function.body)
