@@ -1,14 +1,16 @@
-"""Two launches may share a key only if they share a signature and every parameter that is not varying."""
+"""A launch may repeat another only if they share a signature and every parameter that is not varying."""
 
+import concurrent.futures
 import dataclasses
 import itertools
 
 import numpy as np
+import pytest
 import torch
 
 import tileworkbench.tile as ct
 from tileworkbench import runtime
-from tileworkbench.runtime.readers import make_reader
+from tileworkbench.runtime.readers import Reader
 
 BASE, NUMPY = torch.zeros(64), np.zeros(64, "f4")
 
@@ -34,6 +36,7 @@ ARRAYS = [
     NUMPY[:16],
     NUMPY[1:17],
 ]
+ARRAYS += [BASE.as_strided((1, 16), (stride, 1)) for stride in (16, 17)] + [BASE[:0], BASE[:0:2], BASE[0]]
 VALUES = [*ARRAYS, 1, 2, 1.0, True, (), (1, BASE), (2, BASE), (1, (BASE,)), Pair(NUMPY, 1), Pair(NUMPY, 1.0)]
 CONSTANTS = [1, 2, True, 1.0, 0.0, -0.0, np.float32(0), np.float32(-0.0), "1", None, ct.int8, (1,), (True,)]
 CASES = [(value, 1) for value in VALUES] + [(1, constant) for constant in CONSTANTS]
@@ -46,19 +49,45 @@ def facts(args):
     return (bound.parameters, fixed), tuple(slot.value for slot in slots if slot.varying)
 
 
-def test_keys_agree_with_binding():
-    readers = [make_reader(args, kernel.annotations) for args in CASES]
-    for (read, first), second in itertools.product(zip(readers, CASES), CASES):
-        reading, (fixed, varying) = read(second, "scope", False), facts(second)
-        shared = reading is not None and reading[0] == read(first, "scope", False)[0]
-        same_types = reading is not None
-        assert shared == (same_types and fixed == facts(first)[0])
-        assert same_types or second is not first
-        assert reading is None or reading[1] == varying
+def keeping(*cases):
+    """A reader whose prepared launches are the facts of `cases`, and the values that it packs."""
+    reader, packed = Reader(cases[0], kernel.annotations), []
+    for args in cases:
+        reader.keep(args, "scope", False, lambda *values: packed.append(values), facts(args)[0])
+    return reader, packed
 
 
-def test_a_reader_refuses_other_counts_and_takes_a_list():
-    read = make_reader((BASE, 1), kernel.annotations)
-    assert read((BASE,), "scope", False) is None and read((BASE, 1, 2), "scope", False) is None
-    assert read([BASE, 1], "scope", False)[0] == read((BASE, 1), "scope", False)[0]
-    assert read((BASE, 1), "scope", True)[0] != read((BASE, 1), "scope", False)[0]
+def fill(reader, args, scope="scope", dependent=False):
+    try:
+        return reader.fill(args, scope, dependent)
+    except KeyError:
+        return "new"
+
+
+def test_a_launch_is_repeated_exactly_when_binding_would_agree():
+    for first in CASES:
+        reader, packed = keeping(first)
+        assert fill(reader, first) not in (None, "new")
+        for second in CASES:
+            if (found := fill(reader, second)) is not None:
+                assert (found != "new") == (facts(second)[0] == facts(first)[0])
+                assert found == "new" or packed[-1] == found[1] == facts(second)[1]
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_each_of_several_layouts_finds_its_own_launch(mode):
+    cases = [(array, 1) for array in ARRAYS if isinstance(array, torch.Tensor)]
+    reader, _ = keeping(*cases)
+    with mode():
+        for args in itertools.chain(*itertools.product(cases, cases)):
+            assert fill(reader, args)[0] == facts(args)[0]
+
+
+def test_counts_scopes_and_threads_are_told_apart():
+    reader, _ = keeping((BASE, 1))
+    assert fill(reader, (BASE,)) is None and fill(reader, (BASE, 1, 2)) is None
+    assert fill(reader, [BASE, 1])[0] == facts((BASE, 1))[0]
+    assert fill(reader, (BASE, 1), scope="other") == fill(reader, (BASE, 1), dependent=True) == "new"
+    assert fill(reader, (BASE.clone().resize_(16), 1)) == "new"
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        assert pool.submit(fill, reader, (BASE, 1)).result() == "new"

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import struct
 import sys
@@ -40,21 +41,23 @@ def is_capturing(stream: int) -> bool:
 class Call:
     """A launch laid out as the driver wants it, which one thread can repeat with other varying values.
 
-    To repeat it: `pack(buffer, 0, *varying)`, then `submit(config, function, table, 0)`.
+    To repeat it: `pack(*varying)`, then `submit(config, function, table, 0)`.
     """
 
-    __slots__ = ("_pointers", "buffer", "config", "function", "grid", "pack", "stream", "submit", "table")
+    __slots__ = ("_pointers", "config", "function", "grid", "pack", "stream", "submit", "table")
 
     def __init__(self, function: Any, slots: Sequence[Slot], dependent: bool) -> None:
         cuda = api()
         order = sorted(range(len(slots)), key=lambda i: not slots[i].varying)
         codes = [slots[i].code.ljust(1 + _SLOT_BYTES - struct.calcsize(slots[i].code), "x") for i in order]
-        self.buffer = (ctypes.c_uint64 * len(slots))()
-        struct.pack_into("=" + "".join(codes), self.buffer, 0, *(slots[i].value for i in order))
-        self.pack = struct.Struct("=" + "".join(codes[: sum(slot.varying for slot in slots)])).pack_into
+        buffer = bytearray(_SLOT_BYTES * (len(slots) or 1))
+        struct.pack_into("=" + "".join(codes), buffer, 0, *(slots[i].value for i in order))
+        varying = struct.Struct("=" + "".join(codes[: sum(slot.varying for slot in slots)]))
+        self.pack = functools.partial(varying.pack_into, buffer, 0)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
         self._pointers = (ctypes.c_void_p * len(slots))()
         for position, i in enumerate(order):
-            self._pointers[i] = ctypes.addressof(self.buffer) + position * _SLOT_BYTES
+            self._pointers[i] = start + position * _SLOT_BYTES
         self.table = ctypes.addressof(self._pointers)
         self.function = function
         self.submit = cuda.cuLaunchKernelEx

@@ -59,9 +59,8 @@ class Kernel:
         self.hints = KernelHints(num_ctas, occupancy, opt_level, num_worker_warps)
         self.parameter_names = tuple(inspect.signature(function).parameters)
         self.annotations = parameter_annotations(function)
-        self.readers: list[Callable[..., Any]] = []
-        self.prepared: dict[tuple[Any, ...], Any] = {}
-        """The launcher's ready-made launches, by the keys that its readers make of the arguments."""
+        self.readers: list[Any] = []
+        """Where the launcher keeps earlier launches to repeat."""
         self._compilations: dict[tuple[Any, ...], Compilation] = {}
         self._lock = threading.RLock()
 

@@ -8,8 +8,8 @@ import dataclasses
 import operator
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from .. import interpreter
 from ..compiler import Compilation
@@ -18,20 +18,12 @@ from .arguments import bind
 from .copies import Copies
 from .host import host_values
 from .kernel import Kernel
-from .readers import make_reader
+from .readers import Reader
 from .records import RECENT, Launch
 from .scopes import Scope, current_scope, observe
 from .streams import READERS, current_stream, stream_handle
 
-MOST_PREPARED = 1024
 _MISSING: Any = object()
-
-
-class _Prepared(NamedTuple):
-    call: gpu.Call
-    unchanged: Callable[[], bool]
-    current_stream: Callable[[], int]
-    record: tuple[Any, ...] | None
 
 
 def launch(
@@ -66,17 +58,15 @@ def launch(
     scope = current_scope()
     if scope.quick:
         try:
-            reading: Any = None
-            for read in kernel.readers:
-                if reading := read(args, scope.token, programmatic_dependent_launch):
+            found: Any = None
+            for reader in kernel.readers:
+                if found := reader.fill(args, scope.token, programmatic_dependent_launch):
                     break
-            key, varying, held, bases = reading
-            call, unchanged, current, record = kernel.prepared[key]
+            (call, unchanged, current, record), varying, held, bases = found
             handle = current() if stream is None else READERS[type(stream)](stream)
             # 2.0 equals 2, so only the sum's type reveals a float in a grid that was seen before.
             if grid != call.grid or handle != call.stream or type(sum(grid)) is not int:
                 _aim(call, grid, handle, scope)
-            call.pack(call.buffer, 0, *varying)
         except Exception:  # a first launch, or a bad one, which the thorough path explains
             pass
         else:
@@ -178,18 +168,12 @@ def _run_on_gpu(this: Launch, target: devices.Gpu, handle: int | None, dependent
         call = gpu.enqueue(function, this.grid, stream, bound, dependent)
     if scope.quick and not bound.lists and not compilation.prints:
         record = None if scope.hidden else (kernel, compilation, this.device, this.slots)
-        prepared = _Prepared(call, compilation.dependencies.unchanged, current, record)
-        if len(kernel.prepared) >= MOST_PREPARED:
-            kernel.prepared.clear()
-        kernel.prepared[_key(kernel, this.args, scope, dependent)] = prepared
-
-
-def _key(kernel: Kernel, args: tuple[Any, ...], scope: Scope, dependent: bool) -> tuple[Any, ...]:
-    for read in kernel.readers:
-        if reading := read(args, scope.token, dependent):
-            return reading[0]
-    kernel.readers.append(make_reader(args, kernel.annotations))
-    return _key(kernel, args, scope, dependent)
+        prepared = (call, compilation.dependencies.unchanged, current, record)
+        kept = (this.args, scope.token, dependent, call.pack, prepared)
+        if not any(reader.keep(*kept) for reader in kernel.readers):
+            reader = Reader(this.args, kernel.annotations)
+            reader.keep(*kept)
+            kernel.readers.append(reader)
 
 
 def compile(

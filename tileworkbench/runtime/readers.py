@@ -1,20 +1,22 @@
-"""Writes a straight-line function that reads arguments of given types, as a repeated launch must.
+"""Finds the earlier launch that a new one repeats, with code written for the types of its arguments.
 
-A loop that classifies each argument would take as long as the driver's launch itself. For a tensor and a
-constant, the function is roughly:
+A loop that classified each argument would take longer than the driver's launch. For a tensor and a
+constant, `Reader.fill` is roughly:
 
-    def read(args, scope, dependent):
-        if type(args) is not type0 or len(args) != 2: return None
-        a0, a1, = args
-        if type(a0) is not type1: return None
-        a0_address = a0.data_ptr()
-        if type(a1) is not type2: return None
-        return (identity, scope, get_ident(), dependent, a0.dtype, a0.shape, ..., a1), (a0_address,), ...
+    a0, a1 = args
+    if type(a0) is not Tensor or type(a1) is not int: return None
+    brief = (scope, get_ident(), dependent, a0.data_ptr() % 16, a1)
+    if brief != latest.brief or not latest.same_layouts(a0):
+        latest = table[brief, (a0.dtype, a0.shape, a0.stride(), a0.get_device())]
+    latest.pack(a0.data_ptr())
+    return latest.prepared, ...
 """
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,23 +27,78 @@ from .arrays import is_tensor, read_array
 from .records import weak_memory, weaken
 from .specialise import ALIGNMENT
 
-Reading = tuple[tuple[Any, ...], tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]
-"""The key that two launches share if they differ only in the varying values; those values; the arguments
-held weakly; and for each array, a weak reference to what it is a view of."""
-Reader = Callable[[Any, object, bool], Reading | None]
-"""Of the arguments, the scope's token and whether the launch is dependent. None if the types differ."""
+MOST_ENTRIES = 1024
+_SOURCE = """\
+def identify(args, scope, dependent):
+    {lines}
+    return {brief}, {layouts}, {tensors}
+
+def fill(args, scope, dependent):
+    global latest
+    {lines}
+    brief, entry = {brief}, latest
+    if brief != entry.brief or not entry.same_layouts{tensors}:
+        entry = latest = table[brief, {layouts}]
+    entry.pack{varying}
+    return entry.prepared, {varying}, {held}, {bases}
+"""
 
 
-def make_reader(args: tuple[Any, ...], annotations: Sequence[Annotation]) -> Reader:
-    """For arguments that hold no list, and that `bind` has accepted."""
-    writer = _Writer()
-    writer.lines.append("if type(args) is list: args = tuple(args)")
-    held = writer.sequence("args", "a", args, annotations)
-    key = ["identity", "scope", "get_ident()", "dependent", *writer.key]
-    result = ", ".join([_tuple(key), _tuple(writer.varying), held, _tuple(writer.bases)])
-    source = "\n    ".join(["def read(args, scope, dependent):", *writer.lines, f"return {result}"])
-    exec(compile(source, "<argument reader>", "exec"), writer.names)
-    return writer.names["read"]
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    brief: tuple[Any, ...]
+    same_layouts: Callable[..., bool]
+    pack: Callable[..., None]
+    prepared: Any
+
+
+class Reader:
+    """Keeps launches whose arguments have the types of `args`, which `bind` has accepted and hold no list.
+
+    `fill(args, scope, dependent)` gives None for other types, and raises KeyError if no launch differs from
+    this one only in addresses and scalars. Otherwise it packs those, and returns what was prepared, the
+    packed values, the arguments held weakly, and for each array a weak reference to what it is a view of.
+    """
+
+    def __init__(self, args: tuple[Any, ...], annotations: Sequence[Annotation]) -> None:
+        writer = _Writer()
+        held = writer.sequence("args", "a", args, annotations)
+        parts = {
+            name: _tuple(getattr(writer, name))
+            for name in ("brief", "layouts", "tensors", "varying", "bases")
+        }
+        source = _SOURCE.format(lines="\n    ".join(writer.lines), held=held, **parts)
+        self._table: dict[Any, _Entry] = {}
+        self._names = {**writer.names, "table": self._table}
+        exec(compile(source, "<argument reader>", "exec"), self._names)
+        self.fill: Callable[[Any, object, bool], Any] = self._names["fill"]
+
+    def keep(
+        self, args: Any, scope: object, dependent: bool, pack: Callable[..., None], prepared: Any
+    ) -> bool:
+        """False if the arguments have other types."""
+        if (identity := self._names["identify"](args, scope, dependent)) is None:
+            return False
+        brief, layouts, tensors = identity
+        if len(self._table) >= MOST_ENTRIES:
+            self._table.clear()
+        self._names["latest"] = self._table[brief, layouts] = _Entry(
+            brief, _layout_test(tensors), pack, prepared
+        )
+        return True
+
+
+def _layout_test(tensors: Sequence[Any]) -> Callable[..., bool]:
+    """A quick test that may say yes only for the types, dtypes, devices, sizes and strides of `tensors`.
+
+    torch's own guards do in one call what takes four for each tensor in Python. They are not public.
+    """
+    sizes, strides = [list(t.shape) for t in tensors], [list(t.stride()) for t in tensors]
+    try:
+        guards = sys.modules["torch"]._C._dynamo.guards
+        return guards.TensorGuards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
+    except (KeyError, AttributeError, TypeError):
+        return lambda *_: False
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -52,12 +109,13 @@ class _Writer:
     """Each method writes the lines for one value, and returns an expression that holds it weakly."""
 
     def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.key: list[str] = []
+        self.lines = ["if type(args) is list: args = tuple(args)"]
+        self.brief = ["scope", "get_ident()", "dependent"]
+        self.layouts: list[str] = []
+        self.tensors: list[str] = []
         self.varying: list[str] = []
         self.bases: list[str] = []
         self.names: dict[str, Any] = {
-            "identity": object(),
             "get_ident": threading.get_ident,
             "ref": weakref.ref,
             **{helper.__name__: helper for helper in (members_of, read_array, weak_memory, weaken)},
@@ -92,10 +150,12 @@ class _Writer:
             return f"weaken({name})"
         self._expect(name, value)
         if annotation.constant:
-            self.key.append(f"float({name}).hex()" if isinstance(value, float | np.floating) else name)
+            self.brief.append(f"float({name}).hex()" if isinstance(value, float | np.floating) else name)
         elif is_tensor(value):
             self.lines.append(f"{name}_address = {name}.data_ptr()")
-            self._array(name, *(f"{name}.{fact}" for fact in ("dtype", "shape", "stride()", "get_device()")))
+            self._array(name)
+            self.tensors.append(name)
+            self.layouts += [f"{name}.{fact}" for fact in ("dtype", "shape", "stride()", "get_device()")]
             self.bases.append(f"None if (base := {name}._base) is None else ref(base)")
             return f"ref({name})"
         elif read_array(value) is not None:
@@ -108,5 +168,5 @@ class _Writer:
         return name
 
     def _array(self, name: str, *layout: str) -> None:
-        self.key += [*layout, f"{name}_address % {ALIGNMENT}"]
+        self.brief += [*layout, f"{name}_address % {ALIGNMENT}"]
         self.varying.append(f"{name}_address")
