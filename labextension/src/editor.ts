@@ -22,6 +22,9 @@ export interface IAnchors {
   spans: (IRange & { level: Level; text: string })[];
 }
 
+/** Comments, cell magics and blank lines. */
+const ABOVE_THE_BODY = /^(\s*(#|%%).*\n)*\s*$/;
+
 export const setAnchors = StateEffect.define<IAnchors>();
 export const lightLines = StateEffect.define<ISourceLine[]>();
 
@@ -31,7 +34,7 @@ export function anchor(doc: Text, sources: ISource[]): IAnchors {
   const content = doc.toString().trimEnd();
   for (const { file, text, firstLine, spans } of sources) {
     const start = content.length - text.length;
-    if (!content.endsWith(text) || !/^(\s*#.*\n)*\s*(%%tile\b.*\n)?\s*$/.test(content.slice(0, start))) {
+    if (!content.endsWith(text) || !ABOVE_THE_BODY.test(content.slice(0, start))) {
       continue;
     }
     const shift = doc.lineAt(start).number - firstLine;

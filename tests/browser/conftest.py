@@ -189,7 +189,7 @@ def _serve(home, root, token):
     shutil.copy(CHECKOUT / "labextension" / "server.json", home / "config" / "jupyter_server_config.d")
     environment = os.environ | {
         "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": str(CHECKOUT),
+        "PYTHONPATH": os.pathsep.join([str(CHECKOUT), *filter(None, [os.getenv("PYTHONPATH")])]),
         "IPYTHONDIR": str(home / "ipython"),
         "JUPYTER_PATH": str(home / "data"),
         "JUPYTER_DATA_DIR": str(home / "user"),

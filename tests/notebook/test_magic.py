@@ -9,6 +9,7 @@ import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench.ir.errors import TileTypeError
 from tileworkbench.notebook.report import CellFailed
+from tileworkbench.runtime import KernelTimeout
 
 QUICK = "%%tile --no-timing\n"
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -100,6 +101,60 @@ def wait(lock):
 ct.launch(None, (2,), wait, (np.zeros(1, np.int32),))
 """)
     assert "no-progress" in ran.text and isinstance(ran.error, CellFailed)
+
+
+def test_debug_does_not_launch_a_kernel_that_would_write_out_of_bounds(run, shell):
+    ran = run("""%%tile --debug
+import numpy as np
+@ct.kernel
+def spill(x):
+    ct.store(x, (0,), ct.ones((4,), ct.float32))
+    ct.scatter(x, ct.arange(8, dtype=ct.int32), 1.0, check_bounds=False)
+x = np.zeros(4, np.float32)
+ct.launch(None, (1,), spill, (x,))
+""")
+    assert "out-of-bounds on line 6" in ran.text and "Stopped" in ran.text
+    assert not shell.user_ns["x"].any()
+
+
+def test_a_launch_past_the_time_limit_fails_the_cell(run):
+    ran = run("""%%tile --timeout 0.2
+import numpy as np
+@ct.kernel
+def slow(x, n):
+    for i in range(n):
+        ct.store(x, (0,), ct.load(x, (0,), (4,)) + 1)
+ct.launch(None, (1,), slow, (np.zeros(4, np.int32), 2**30))
+""")
+    assert isinstance(ran.error, KernelTimeout) and ran.text.startswith("FAILED")
+
+
+def test_timing_compiles_with_the_cells_flags(run, double, monkeypatch):
+    asked, specialise = [], ct.kernel.specialise
+
+    def spy(kernel, parameters, options):
+        asked.append(options.planning)
+        return specialise(kernel, parameters, options)
+
+    monkeypatch.setattr(ct.kernel, "specialise", spy)
+    assert run("%%tile --no-planning\n" + double).run["timings"]
+    assert set(asked) == {False}
+
+
+def test_a_users_own_tw_is_kept(run, shell):
+    shell.user_ns["tw"] = 64
+    assert run("%%tile\ntw").value == 64
+    del shell.user_ns["tw"]
+
+
+def test_a_tool_that_runs_the_kernel_itself_shows_only_its_own_result(run, double):
+    ran = run("%%tile\n" + double.split("ct.launch")[0] + "tw.debug(double, (3,), (x, out))")
+    assert ran.value.passed and not ran.outputs
+
+
+def test_a_check_of_an_earlier_cells_launch_names_the_device(run, double):
+    run(QUICK + double)
+    assert "ran on the CPU interpreter" in run(QUICK + "tw.check(out, x * 2)").text
 
 
 def test_flags_reach_the_launch(run, double):

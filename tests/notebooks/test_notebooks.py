@@ -23,7 +23,9 @@ def nbval(path):
         CHECKOUT / "notebooks" / "nbval.cfg",
     ]
     command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", *options, path]
-    environment = os.environ | {"PYTHONPATH": str(CHECKOUT)}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(CHECKOUT), *filter(None, [os.getenv("PYTHONPATH")])])
+    }
     return subprocess.run(command, env=environment, cwd=path.parent, capture_output=True, text=True)
 
 

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import ast
 import time
+from types import ModuleType
 from typing import Any
 
 import tileworkbench
-from tileworkbench import runtime, tile
+from tileworkbench import debugger, runtime, tile
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.errors import TileError
+from tileworkbench.measure.display import Shown
 
 from .options import Options
 from .recording import LaunchRefused, Recording
 from .report import Report
 from .source import CellSource, clean
 from .surroundings import surroundings
+
+_RESULTS = (Shown, debugger.Report, debugger.Inspection)
+"""What the tools return that run a kernel out of the report's sight, such as `tw.bench` and `tw.debug`."""
 
 
 def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None) -> Report:
@@ -32,15 +37,15 @@ def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None
 def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> Report:
     """Run a body in `namespace`. The report has no cubins and no timings yet."""
     recording = Recording(source.file, options)
-    started, value, error = time.time(), None, None
+    started, value, error, refused = time.time(), None, None, False
     guard = runtime.guarded(options.timeout, enabled=options.guard)
     with surroundings(options), guard, recording.listening():
-        namespace.update(ct=tile, tw=tileworkbench)
-        before = dict(namespace)
+        _supply_names(namespace)
+        before = _products(namespace)
         try:
             value = _run(source, namespace)
         except LaunchRefused:
-            pass
+            refused = True
         except SystemExit as stop:
             if stop.code:
                 error = RuntimeError(f"the script exited with {stop.code!r}").with_traceback(
@@ -49,11 +54,11 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
         except Exception as raised:
             error = raised
 
-    bound = {name: each for name, each in namespace.items() if each is not before.get(name)}
+    bound = {name: each for name, each in _products(namespace).items() if each is not before.get(name)}
     launched = [compilation for runs in recording.kernels.values() for compilation in runs.launches]
     made = [*bound.values(), value, error.compilation if isinstance(error, TileError) else None]
     compiled = list({each: None for each in made if isinstance(each, Compilation) and each not in launched})
-    idle = not launched and not compiled and error is None
+    idle = not (launched or compiled or error or any(isinstance(each, _RESULTS) for each in made))
     defined = {name: each for name, each in bound.items() if isinstance(each, runtime.Kernel) and idle}
     return Report(
         source=source,
@@ -64,9 +69,23 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
         findings=list(recording.findings.values()),
         compiled=compiled,
         defined=defined,
+        refused=refused,
         error=error,
         value=value,
     )
+
+
+def _supply_names(namespace: dict[str, Any]) -> None:
+    """Bind `ct` and `tw`, unless the user has made one a variable (`tw` could be a tile's width)."""
+    for name, module in (("ct", tile), ("tw", tileworkbench)):
+        if isinstance(namespace.get(name, module), ModuleType):
+            namespace[name] = module
+
+
+def _products(namespace: dict[str, Any]) -> dict[str, Any]:
+    """The workbench's own objects among the variables. Holding the rest would keep old tensors alive."""
+    kinds = (runtime.Kernel, Compilation, *_RESULTS)
+    return {name: each for name, each in list(namespace.items()) if issubclass(type(each), kinds)}
 
 
 def _run(source: CellSource, namespace: dict[str, Any]) -> Any:

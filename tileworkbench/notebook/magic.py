@@ -12,7 +12,6 @@ from IPython.display import DisplayHandle, display
 
 from tileworkbench import explorer, runtime
 from tileworkbench.compiler import Compilation
-from tileworkbench.ir.errors import TileError
 
 from . import editor, plots
 from .cell import execute
@@ -65,7 +64,7 @@ class TileMagics(Magics):
             report, widget = self._execute(self._source(cell), options)
         except FlagError as error:
             raise UsageError(str(error)) from None
-        if report.compilations or report.checks or isinstance(report.error, TileError | None):
+        if not report.empty:
             _show(report, widget)
         if (failure := report.failure()) is not None:
             raise without_our_frames(failure, self.shell)
@@ -76,8 +75,8 @@ class TileMagics(Magics):
 
     def _source(self, cell: str) -> CellSource:
         body = clean(cell)
-        above = _MAGIC_LINE.match(clean(self._raw_cell))
-        first_line = 2 + (above[0].count("\n") if above else 0)
+        lines = enumerate(clean(self._raw_cell).split("\n"), 1)
+        first_line = 1 + next((number for number, text in lines if _MAGIC_LINE.match(text)), 1)
         # IPython's transforms allow `%time` and `!ls` in the body, but drop its leading blank lines.
         blank = body[: len(body) - len(body.lstrip())].count("\n")
         python = "\n" * blank + self.shell.transform_cell(body.removeprefix(BYTE_ORDER_MARK))

@@ -16,10 +16,12 @@ from .options import Options
 
 DEBUGGED_LAUNCHES = 16
 """How many launches of each compilation `--debug` checks."""
+HARMLESS_FINDINGS = {"undefined-padding", "race", "non-finite"}
+"""These only give wrong values, so the launch goes ahead, and a check can show them."""
 
 
 class LaunchRefused(BaseException):
-    """Ends a cell whose next launch `--debug` found would never finish."""
+    """Ends a cell whose next launch `--debug` found would fault, hang or do what is undefined."""
 
 
 @dataclass
@@ -65,12 +67,12 @@ class Recording:
     def _on_launch(self, launch: runtime.Launch) -> None:
         compilation = launch.compilation
         runs = self.kernels.setdefault(compilation.name, KernelRuns(compilation.name))
-        runs.launches[compilation] = runs.launches.get(compilation, 0) + 1
-        runs.devices.add(launch.device)
         runs.last_grid = tuple(launch.grid)
-        if self._options.debug and runs.launches[compilation] <= DEBUGGED_LAUNCHES:
+        if runs.launches.setdefault(compilation, 0) < DEBUGGED_LAUNCHES and self._options.debug:
             runs.debugged += 1
             self._debug(launch)
+        runs.launches[compilation] += 1
+        runs.devices.add(launch.device)
 
     def _debug(self, launch: runtime.Launch) -> None:
         blocks = self._options.blocks
@@ -78,7 +80,7 @@ class Recording:
             findings = debugger.debug(launch.kernel, launch.grid, launch.args, blocks=blocks).findings
         for finding in findings:
             self.findings.setdefault((finding.kind, finding.loc.file, finding.line), finding)
-        if any(finding.kind == "no-progress" for finding in findings):
+        if any(finding.kind not in HARMLESS_FINDINGS for finding in findings):
             raise LaunchRefused
 
     def _on_check(self, check: measure.Check) -> None:

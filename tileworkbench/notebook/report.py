@@ -45,6 +45,8 @@ class Report:
     """Compilations that the cell made and did not launch."""
     defined: dict[str, runtime.Kernel]
     """The kernels that the cell bound to a name, if it launched and compiled none."""
+    refused: bool
+    """Whether `--debug` stopped the cell before a launch that would have done harm."""
     error: Exception | None
     value: Any
     """The value of the last expression."""
@@ -58,7 +60,12 @@ class Report:
 
     @property
     def devices(self) -> set[str]:
-        return {device for runs in self.kernels for device in runs.devices}
+        checked = {launch.device for runs in self.checks for launch in runs.shown.launches}
+        return checked.union(*(runs.devices for runs in self.kernels))
+
+    @property
+    def empty(self) -> bool:
+        return not (self.compilations or self.checks or self.defined or isinstance(self.error, TileError))
 
     @property
     def failed(self) -> bool:

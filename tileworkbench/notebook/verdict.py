@@ -29,6 +29,7 @@ def judge(report: Report) -> Verdict:
     entries = [
         *_error(report),
         *_few(_findings(report), "finding"),
+        *[Entry("Stopped", "before that launch, which would have done harm")] * report.refused,
         *_few((_check(runs) for runs in checks), "check"),
         *_timings(report),
         *_few((_kernel(report, runs) for runs in report.kernels), "kernel"),
@@ -68,7 +69,7 @@ def _outcome(report: Report) -> tuple[str, Tone, str]:
         return "COMPILED", "neutral", f"Compiled {_listed(each.name for each in report.compiled)}"
     if report.defined:
         return "DEFINED", "neutral", "A kernel is compiled when it is given arguments"
-    return "NOTHING RAN", "neutral", "This cell defined, launched and checked no kernel"
+    return "NOT CHECKED", "neutral", "The cell made no launch and no check of its own"
 
 
 def _of(checks: list[CheckRuns]) -> str:
