@@ -22,7 +22,7 @@ from tileworkbench import bytecode
 
 OURS, PEER = "tileworkbench.tile", "cuda.tile"
 SOURCE = Path(__file__).with_name("compile_time_kernels.py").read_text()
-CASES = {
+CASES: dict[str, tuple[str, list[int], list[int | None]]] = {
     "add": ("add", [1] * 3, [1024]),
     "matmul": ("matmul", [2] * 3, [128, 128, 64]),
     "attention": ("attention", [4] * 4, [None, 128, 128, 1]),
