@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench.tile.alias import as_cuda_tile
 
 
 def early_returns(n):
@@ -261,3 +262,22 @@ def test_source_as_people_write_it(define):
     out = np.zeros(1, np.int32)
     ct.launch(None, (1,), define(source)["größe"], (out,))
     assert out[0] == 6
+
+
+def test_a_constant_that_a_loop_leaves_unchanged_stays_constant(printed):
+    assert (
+        printed("shape = (2,)\nfor i in range(n):\n    shape = (2,)\nprint(ct.ones(shape, ct.int8))")
+        == "[1, 1]"
+    )
+
+
+def test_typed_constants_act_as_numbers_at_compile_time(printed):
+    assert printed("k = ct.int8(2)\nprint(ct.static_eval(({2: 'two'}[k], len(range(k)), k.dtype.name)))") == (
+        "('two', 2, 'int8')"
+    )
+
+
+def test_public_names_import_from_cutiles_private_modules():
+    with as_cuda_tile():
+        from cuda.tile._numeric_semantics import RoundingMode
+    assert RoundingMode is ct.RoundingMode

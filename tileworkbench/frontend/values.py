@@ -71,6 +71,9 @@ class Tile:
     def __float__(self) -> float:
         return float(self._known())
 
+    def __hash__(self) -> int:
+        return hash(self.value or self.constant)
+
     def __repr__(self) -> str:
         return f"<tile[{self.dtype}, {self.shape}]>" if self.value else str(self.constant)
 

@@ -10,6 +10,8 @@ from types import ModuleType
 _THEIRS = "cuda.tile"
 _OURS = "tileworkbench.tile"
 _SUBMODULES = ("", ".compilation", ".tune")
+# Programs also import public names, such as RoundingMode, from the private modules that define them.
+_DEFINING_MODULES = ("_by_target", "_datatype", "_exception", "_memory_model", "_numeric_semantics", "_stub")
 
 
 @contextmanager
@@ -20,6 +22,7 @@ def as_cuda_tile() -> Iterator[None]:
     previous = vars(parent).get("tile")
     for suffix in _SUBMODULES:
         sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
+    sys.modules.update({f"{_THEIRS}.{name}": sys.modules[_THEIRS] for name in _DEFINING_MODULES})
     vars(parent)["tile"] = sys.modules[_THEIRS]
     try:
         yield

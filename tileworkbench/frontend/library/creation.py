@@ -66,7 +66,7 @@ def arange(cx: Emitter, size: Any, /, *, dtype: Any, start: Any = 0, step: Any =
     working = dt.float32 if dtype.category is Category.RESTRICTED else dtype
     result: Any = iota(cx, size, working)
     for rule, value, what, neutral in ((MUL, step, "step", 1), (ADD, start, "start", 0)):
-        if isinstance(known(scalar(value, what)), Tile) or known(value) != neutral:
+        if isinstance(known(operand(value, what)), Tile) or known(value) != neutral:
             result = rule(cx, result, cast(cx, value, working))
     return cast(cx, result, dtype)
 

@@ -49,8 +49,7 @@ def method(owner: type, **options: Any) -> Callable[[Function], Function]:
     """Declares a method of `owner`. The value it is called on follows `cx`."""
 
     def declare(implementation: Function) -> Function:
-        public = getattr(implementation, "implementation", None) and implementation
-        public = public or builtin(implementation, **options)
+        public = builtin(implementation, **options)
         setattr(owner, public.__name__, public)
         return public
 

@@ -18,7 +18,7 @@ def with_shape(cx: Emitter, x: Tile, shape: Shape) -> Tile:
     return x if x.shape == shape else Tile(cx, x.dtype, reshaped(cx, x.ir(), shape))
 
 
-@method(Tile)
+@method(Tile, pure=True)
 def reshape(cx: Emitter, x: Any, /, shape: Any) -> Tile:
     """The same elements in another shape, in row-major order. One size may be -1, to be inferred.
 
@@ -33,7 +33,7 @@ def reshape(cx: Emitter, x: Any, /, shape: Any) -> Tile:
     return with_shape(cx, x, tile_shape(shape))
 
 
-@method(Tile)
+@method(Tile, pure=True)
 def item(cx: Emitter, x: Any, /) -> Tile:
     """The only element of a tile, as a scalar.
 
@@ -64,7 +64,7 @@ def subscript(cx: Emitter, x: Tile, key: Any) -> Tile:
     whole = [e for e in entries if isinstance(e, slice) and e.start is e.stop is e.step is None]
     rests = [e for e in entries if e is ...]
     added = sum(e is None for e in entries)
-    if len(whole) + len(rests) + added != len(entries) or not (added or rests):
+    if len(whole) + len(rests) + added != len(entries) or (len(whole) < x.ndim and not (added or rests)):
         raise TileTypeError("Indexing a tile only adds axes, as in t[:, None]; take parts with ct.extract")
     if len(whole) > x.ndim or len(rests) > 1:
         raise TileTypeError(f"Too many indices for a tile of shape {x.shape}")

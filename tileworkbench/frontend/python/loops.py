@@ -7,8 +7,8 @@ from typing import Any
 from ...ir import Value, ops, types
 from ...ir.errors import TileTypeError, TileUndefinedVariableError
 from ..emitter import Draft
-from ..library.arguments import dtype_of, known
-from ..values import LITERALS, Range, Tile
+from ..library.arguments import dtype_of
+from ..values import Range, Tile
 from .branches import jump
 from .frame import ANY, RESULT, RETURNED, Frame, Loop, Unusable
 from .merging import Mismatch, Slot, merge, merge_variable, supply, value_on
@@ -60,10 +60,12 @@ def emit_loop(f: Frame, node: ast.For | ast.While, bounds: Range | None, body: C
         if name in carried:
             args += [slot.result for slot in carried[name][1]]
             value = _carry(f, name, carried[name][0], paths, values, slots)
-        if value is ANY or _one_constant(final):
-            count = len(slots)
-            value = merge_variable(cx, name, final, slots, "constants", node.lineno)
-            args += [Value(slot.result.type) for slot in slots[count:]]
+        extra: list[Slot] = []
+        settled = merge_variable(cx, name, final, extra, "constants", node.lineno)
+        if value is ANY or not extra:  # it is not carried, or ends as the same constant on every path
+            value = settled
+            slots += extra
+            args += [Value(slot.result.type) for slot in extra]
         if value is not ANY:
             f.vars[name] = value
 
@@ -82,11 +84,6 @@ def _replaced(node: ast.For | ast.While, name: str, old: Any, counter: Tile | No
     return (
         not (type(old) is int or (type(old) is Tile and not old.shape)) or dtype_of(old) is not counter.dtype
     )
-
-
-def _one_constant(values: Sequence[Any]) -> bool:
-    given = [known(value) for value in values if value is not ANY]
-    return all(type(value) in LITERALS for value in given) and len(set(map(repr, given))) == 1
 
 
 def _carry(

@@ -63,11 +63,6 @@ def _as_python(f: Frame, node: ast.expr) -> Iterator[None]:
         raise StaticException(f"Compile-time Python raised {type(error).__name__}: {error}") from error
 
 
-def _plain(value: Any) -> Any:
-    """`value` with its constant scalars as Python numbers."""
-    return tuple(map(_plain, value)) if type(value) is tuple else known(value)
-
-
 def evaluate(f: Frame, node: ast.expr) -> Any:
     """Whatever Python makes of an expression that sees the kernel's variables."""
     f.at(node)
@@ -77,7 +72,7 @@ def evaluate(f: Frame, node: ast.expr) -> Any:
     namespace = {}
     for name in mentioned_names(node):
         try:
-            namespace[name] = value = _plain(f.read(name)) if f.owner(name) else f.outer(name)
+            namespace[name] = value = f.read(name) if f.owner(name) else f.outer(name)
         except (TileUndefinedVariableError, TileTypeError):
             continue  # the expression may bind the name itself, or never reach it
         if not f.owner(name) or isinstance(value, FunctionType | ModuleType | type):
