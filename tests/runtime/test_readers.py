@@ -91,3 +91,10 @@ def test_counts_scopes_and_threads_are_told_apart():
     assert fill(reader, (BASE.clone().resize_(16), 1)) == "new"
     with concurrent.futures.ThreadPoolExecutor() as pool:
         assert pool.submit(fill, reader, (BASE, 1)).result() == "new"
+
+
+def test_another_tensor_at_the_same_address_is_the_one_remembered():
+    reader, _ = keeping(((BASE, 1), 1))
+    for tensor, scalar in [(BASE, 1), (BASE, 1), (BASE, 2), (BASE.view(-1), 2)]:
+        _, _, ((reference, held_scalar), _), (base,) = fill(reader, ((tensor, scalar), 1))
+        assert reference() is tensor and held_scalar == scalar and (base and base()) is tensor._base

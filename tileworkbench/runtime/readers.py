@@ -9,7 +9,7 @@ constant, `Reader.fill` is roughly:
     if brief != latest.brief or not latest.same_layouts(a0):
         latest = table[brief, (a0.dtype, a0.shape, a0.stride(), a0.get_device())]
     latest.pack(a0.data_ptr())
-    return latest.prepared, ...
+    return prepared, ...
 """
 
 import sys
@@ -39,17 +39,24 @@ def fill(args, scope, dependent):
     brief, entry = {brief}, latest
     if brief != entry.brief or not entry.same_layouts{tensors}:
         entry = latest = table[brief, {layouts}]
-    entry.pack{varying}
-    return entry.prepared, {varying}, {held}, {bases}
+    varying, found, tensors = {varying}, entry.found, entry.tensors
+    entry.pack(*varying)
+    if varying != found[1] or {other_tensors}:
+        entry.tensors = tensors = {references}
+        entry.found = found = found[0], varying, {held}, {bases}
+    return found
 """
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Entry:
+    """`found` is the last result of `fill`, which serves again for the same tensors and scalars."""
+
     brief: tuple[Any, ...]
     same_layouts: Callable[..., bool]
     pack: Callable[..., None]
-    prepared: Any
+    found: tuple[Any, ...]
+    tensors: tuple[weakref.ref[Any], ...] = ()
 
 
 class Reader:
@@ -63,11 +70,15 @@ class Reader:
     def __init__(self, args: tuple[Any, ...], annotations: Sequence[Annotation]) -> None:
         writer = _Writer()
         held = writer.sequence("args", "a", args, annotations)
-        parts = {
-            name: _tuple(getattr(writer, name))
-            for name in ("brief", "layouts", "tensors", "varying", "bases")
-        }
-        source = _SOURCE.format(lines="\n    ".join(writer.lines), held=held, **parts)
+        parts = ("brief", "layouts", "tensors", "varying", "bases")
+        others = [f"tensors[{i}]() is not {name}" for i, name in enumerate(writer.tensors)]
+        source = _SOURCE.format(
+            lines="\n    ".join(writer.lines),
+            held=held,
+            references=_tuple([f"ref({name})" for name in writer.tensors]),
+            other_tensors=" or ".join(others) if others and "weaken" not in held else "True",
+            **{name: _tuple(getattr(writer, name)) for name in parts},
+        )
         self._table: dict[Any, _Entry] = {}
         self._names = {**writer.names, "table": self._table}
         exec(compile(source, "<argument reader>", "exec"), self._names)
@@ -83,7 +94,7 @@ class Reader:
         if len(self._table) >= MOST_ENTRIES:
             self._table.clear()
         self._names["latest"] = self._table[brief, layouts] = _Entry(
-            brief, _layout_test(tensors), pack, prepared
+            brief, _layout_test(tensors), pack, (prepared, None)
         )
         return True
 
@@ -157,7 +168,7 @@ class _Writer:
             self.tensors.append(name)
             self.layouts += [f"{name}.{fact}" for fact in ("dtype", "shape", "stride()", "get_device()")]
             self.bases.append(f"None if (base := {name}._base) is None else ref(base)")
-            return f"ref({name})"
+            return f"tensors[{len(self.tensors) - 1}]"
         elif read_array(value) is not None:
             self.lines.append(f"{name}_address, *{name}_layout, _, _ = read_array({name})")
             self._array(name, f"*{name}_layout")
