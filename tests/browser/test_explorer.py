@@ -130,7 +130,8 @@ def test_selection_is_linked_from_source_to_sass_and_back(lab):
 @pytest.mark.toolchain
 def test_switching_a_pass_off_comparing_targets_and_saving_a_page(lab):
     explorer = run(lab, SHOW)
-    explorer.stage(FMA).get_by_role("checkbox").click()
+    explorer.show(FMA)
+    lab.page.keyboard.press("Space")
     expect(explorer.rows("fma", "-")).to_be_visible()
     expect(explorer.rows("mulf", "+")).to_contain_text("%product")
 

@@ -1,12 +1,16 @@
 import json
 import re
 import zlib
+from queue import Queue
+from unittest import mock
 
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import explorer
+from tileworkbench import explorer, toolchain
 
 
 def test_the_static_form_shows_stages_and_ir_without_running_the_assembler(compile_energy, monkeypatch):
@@ -63,3 +67,21 @@ def test_the_widget_carries_the_ir_so_that_a_busy_kernel_need_not_answer(compila
     widget.add(compilation)
     widget.flush()
     assert widget.catalog["entries"][0]["launches"] == 2
+
+
+def test_the_widget_answers_when_the_assembler_is_interrupted(compilation, monkeypatch):
+    monkeypatch.setattr(toolchain, "assemble", mock.Mock(side_effect=toolchain.Cancelled))
+    widget, replies = explorer.Explorer(compilation.recompile()), Queue()
+    widget.send = lambda message, buffers: replies.put(json.loads(zlib.decompress(buffers[0])))
+    widget._receive(widget, {"key": "", "request": ["backend", 0]}, [])
+    answer = replies.get(timeout=30)
+    assert answer["retry"] and "interrupted" in answer["error"]
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_a_damaged_file_always_gets_a_page(compilation, data):
+    damaged = bytearray(compilation.bytecode)
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    page = explorer.bytecode_page(bytes(damaged), "damaged")
+    assert ("Reading stopped at offset" in page) != ('"sections":' in page)

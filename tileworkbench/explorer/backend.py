@@ -82,6 +82,7 @@ def backend_report(compilation: Compilation) -> Backend:
         {"label": "shared", "value": f"{used.shared_bytes / 1024:.3g} KiB", "level": "info"},
         {"label": "spilled", "value": f"{used.spill_bytes:,} B", "level": spills},
     ]
+    advice: str | None
     if used.spill_bytes:
         advice = _SPILL_ADVICE
     elif used.registers >= _MOST_REGISTERS:

@@ -69,5 +69,5 @@ def compare(before: Pane, after: Pane) -> list[Row]:
     keys = [[incidental.sub("", row.text) for row in rows] for rows in (old, new)]
     if keys[0] == keys[1]:
         return new
-    blocks = SequenceMatcher(None, *keys, autojunk=len(new) > 2000).get_matching_blocks()
+    blocks = SequenceMatcher(None, keys[0], keys[1], autojunk=len(new) > 2000).get_matching_blocks()
     return merge(old, new, ((i + k, j + k) for i, j, size in blocks for k in range(size)))

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from .. import bytecode
 from ..compiler import Compilation
@@ -185,7 +185,7 @@ class View(BaseView):
             if stage.is_pass and stage.status == "done" and stage.index:
                 after, before = steps[stage.index].origins, steps[stage.index - 1].origins
                 for remark in self._seen.stages[stage.index].remarks:
-                    origins = after.get(remark.op) or before.get(remark.op)
+                    origins = remark.op and (after.get(remark.op) or before.get(remark.op))
                     note = Note(
                         "info", stage.name, remark.message, remark.loc, None, remark.kind, origins=origins
                     )
@@ -250,7 +250,7 @@ class BytecodeView(BaseView):
 
     def _summarise(self) -> list[StageSummary]:
         size = f"{len(self.data):,} B"
-        status = "failed" if self.error else "done"
+        status: Literal["failed", "done"] = "failed" if self.error else "done"
         return [
             StageSummary(rail.BYTECODE, "bytecode", rail.BYTECODE_PURPOSE, status, size=size),
             *(

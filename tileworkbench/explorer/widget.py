@@ -11,6 +11,7 @@ from typing import Any
 import anywidget
 import traitlets
 
+from ..toolchain import Cancelled
 from . import assets
 from .records import to_json
 from .standalone import page
@@ -85,6 +86,10 @@ class Explorer(anywidget.AnyWidget):
         try:
             answer = self._page(*request[1:]) if request[0] == "page" else self.workspace.answer(request)
             packed = _pack(answer)
+        except Cancelled:
+            packed = _pack(
+                {"error": "tileiras was interrupted. Choose PTX or SASS to run it again.", "retry": True}
+            )
         except Exception as error:  # a thread has nowhere else to report to
             packed = _pack({"error": f"{type(error).__name__}: {error}"})
         self.send({"key": key}, [packed])

@@ -3,7 +3,7 @@ import { download, el, fill } from "./dom.js";
 import { drawHeader } from "./header.js";
 import { handleKey } from "./keys.js";
 import { PaneView } from "./pane.js";
-import { drawRail } from "./rail.js";
+import { drawRail, isMachineCode, markCurrent } from "./rail.js";
 import { SourceView } from "./source.js";
 
 const SPINNER_DELAY = 120;
@@ -45,8 +45,8 @@ export class App {
   }
 
   choose(view) {
-    Object.assign(this, { base: view, stageName: null, selection: null });
-    return this.open(view, null);
+    this.base = view;
+    return this.open(view, null, { stageName: null, selection: null });
   }
 
   compare(comparison) {
@@ -60,12 +60,13 @@ export class App {
     const disabled = this.overview.stages.filter(isOff).map((stage) => stage.switch);
     const { view, error } = await this.wait(["variant", this.base, { disabled }]);
     if (error) return this.complain(error);
-    Object.assign(this, { stageName: view === this.base ? name : null, selection: null });
     this.listing.wantsDiff = true;
-    return this.open(view, view === this.base ? null : { view: this.base });
+    if (view === this.base) return this.open(view, null, { stageName: name, selection: null });
+    return this.open(view, { view: this.base }, { stageName: null, selection: null });
   }
 
-  async open(view, comparison) {
+  /** Shows a view, compared with `{view}`, `{arch}`, `{version}` or null. `state` is set as it arrives. */
+  async open(view, comparison, state = {}) {
     const ticket = (this.opening = {});
     const isCurrent = () => ticket === this.opening;
     const { ask } = this.store;
@@ -76,6 +77,7 @@ export class App {
     this.node.hidden = false;
     if (other?.error || !overview.stages) return this.complain(other?.error ?? overview.error);
     const against = other?.view ?? null;
+    Object.assign(this, state);
     Object.assign(this, {
       view,
       comparison,
@@ -87,7 +89,10 @@ export class App {
     });
     this.node.classList.toggle("has-source", this.showsSource && overview.has_source);
     drawHeader(this.header, this);
-    this.show(this.stageName && this.stage ? this.stageName : overview.opening);
+    if (!this.stage) this.stageName = overview.opening;
+    drawRail(this.rail, this);
+    this.source.draw();
+    this.show(this.stageName);
     this.source.reveal(overview.notes.find((note) => note.level === "error")?.row);
 
     const load = async (key, request) => {
@@ -98,7 +103,7 @@ export class App {
       if (answer.revision && revision && answer.revision !== revision) {
         // Assembling replanned the kernel or failed, so what is known of it is out of date.
         this.store.forget(about);
-        return this.open(view, comparison);
+        return this.open(view, comparison, { selection: null });
       }
       this[key] = answer;
       drawHeader(this.header, this);
@@ -130,13 +135,18 @@ export class App {
 
   async show(name) {
     const ticket = (this.showing = {});
+    const wasMachineCode = isMachineCode(this.stage);
     this.stageName = name;
+    if (this.backend?.retry && isMachineCode(this.stage)) return this.open(this.view, this.comparison);
     const failed = this.overview.stages.find((stage) => stage.status === "failed");
     this.complain(
       failed && failed.name !== name && `Compilation stopped at ${failed.name}: ${this.overview.headline}`,
     );
-    drawRail(this.rail, this);
-    this.source.draw();
+    markCurrent(this.rail, name);
+    if (isMachineCode(this.stage) !== wasMachineCode) {
+      this.source.draw();
+      this.source.reveal(this.selection?.lines?.[0]);
+    }
     // The last pane stays up for a moment, so that quick answers do not flicker.
     const spinner = setTimeout(() => ticket === this.showing && this.listing.setPane(null), SPINNER_DELAY);
     const pane = await this.store.ask(["pane", this.view, name, this.against]);

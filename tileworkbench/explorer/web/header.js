@@ -55,7 +55,7 @@ function drawResources(app) {
   if (app.backend.error)
     return [el("span.twx-chip.is-warning", { title: app.backend.error }, "no machine code")];
   return app.backend.resources.map(({ label, value, level }, i) => {
-    const other = app.otherBackend?.resources[i]?.value;
+    const other = app.otherBackend?.resources?.[i]?.value;
     const before = other && other !== value && el("span.twx-before", {}, `${other} → `);
     return el(`span.twx-chip.twx-resource.is-${level}`, {}, before, el("b", {}, value), ` ${label}`);
   });

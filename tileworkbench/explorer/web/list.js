@@ -2,17 +2,18 @@
 import { el, fill } from "./dom.js";
 
 const ROW_HEIGHT = 20;
-const OVERSCAN = 8;
+const OVERSCAN = 5;
 
 export class VirtualList {
   constructor(renderRow) {
     this.renderRow = renderRow;
     this.rows = [];
+    this.first = 0;
     this.window = el("div.twx-window");
     this.canvas = el("div.twx-canvas", {}, this.window);
     this.node = el("div.twx-list", { tabindex: 0, role: "listbox", "aria-label": "Listing" }, this.canvas);
-    this.node.addEventListener("scroll", () => this.first !== this.firstDrawn() && this.draw());
-    new ResizeObserver(() => this.draw()).observe(this.node);
+    this.node.addEventListener("scroll", () => this.cover());
+    new ResizeObserver(() => this.cover()).observe(this.node);
   }
 
   /** `width` is that of the longest row, in characters. */
@@ -43,12 +44,14 @@ export class VirtualList {
     else this.top = index - Math.floor(pageSize / 3);
   }
 
-  firstDrawn() {
-    return Math.max(0, this.top - OVERSCAN);
+  /** Draws again if a row in view is missing. */
+  cover() {
+    const end = Math.min(this.rows.length, this.top + this.pageSize + 2);
+    if (this.top < this.first || end > this.first + this.window.childElementCount) this.draw();
   }
 
   draw() {
-    this.first = this.firstDrawn();
+    this.first = Math.max(0, this.top - OVERSCAN);
     const visible = this.rows.slice(this.first, this.first + this.pageSize + 2 * OVERSCAN);
     this.window.style.top = `${this.first * ROW_HEIGHT}px`;
     fill(

@@ -2,6 +2,7 @@
 import { describeRow, describeSelection, describeStage } from "./describe.js";
 import { copy, download, el, fill, icon, iconButton } from "./dom.js";
 import { VirtualList } from "./list.js";
+import { isMachineCode } from "./rail.js";
 import { drawRow, isRelated, matches, visibleRows } from "./rows.js";
 
 export class PaneView {
@@ -120,7 +121,7 @@ export class PaneView {
     this.foldButton.hidden = !pane?.rows.some((row) => row.assumption || row.brief);
     this.foldButton.setAttribute("aria-pressed", !this.fold);
     this.copyButton.disabled = this.downloadButton.disabled = !pane?.rows.length;
-    const waiting = ["ptx", "sass"].includes(this.app.stage.kind)
+    const waiting = isMachineCode(this.app.stage)
       ? "tileiras is running"
       : "Waiting for the notebook's kernel";
     fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && "No differences.");

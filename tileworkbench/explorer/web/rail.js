@@ -1,6 +1,10 @@
 // The rail of stages, with what each changed, its time and, for an optional pass, its switch.
 import { el, fill, tally } from "./dom.js";
 
+export function isMachineCode(stage) {
+  return stage?.kind === "ptx" || stage?.kind === "sass";
+}
+
 function duration(seconds) {
   if (seconds == null) return "";
   if (seconds >= 1) return `${seconds.toFixed(1)} s`;
@@ -12,7 +16,7 @@ function drawSwitch(app, stage) {
   return el("input.twx-switch", {
     type: "checkbox",
     checked: stage.status !== "off",
-    tabindex: stage.name === app.stageName ? 0 : -1,
+    tabindex: -1,
     title: `Switch ${stage.name} ${stage.status === "off" ? "on" : "off"}`,
     onclick: (event) => event.stopPropagation(),
     onchange: () => app.togglePass(stage),
@@ -20,8 +24,7 @@ function drawSwitch(app, stage) {
 }
 
 function drawStage(app, stage) {
-  const current = stage.name === app.stageName;
-  const machine = stage.kind === "ptx" || stage.kind === "sass";
+  const machine = isMachineCode(stage);
   const counts = app.differences?.[stage.name] ?? (app.differences ? {} : stage);
   const status = machine && app.backend?.error ? "failed" : stage.status;
   const seconds = stage.kind === "sass" ? app.backend?.seconds : stage.seconds;
@@ -29,9 +32,7 @@ function drawStage(app, stage) {
     `div.twx-stage.is-${status}`,
     {
       role: "tab",
-      tabindex: current ? 0 : -1,
       title: stage.purpose,
-      "aria-selected": String(current),
       "data-stage": stage.name,
       onclick: () => app.show(stage.name),
     },
@@ -56,6 +57,14 @@ export function drawRail(node, app) {
     node,
     app.overview.stages.map((stage) => drawStage(app, stage)),
   );
+  markCurrent(node, app.stageName, focused);
+}
+
+export function markCurrent(node, name, focused = node.contains(document.activeElement)) {
+  for (const tab of node.children) {
+    tab.ariaSelected = tab.dataset.stage === name;
+    tab.tabIndex = tab.dataset.stage === name ? 0 : -1;
+  }
   const current = node.querySelector('[aria-selected="true"]');
   if (focused) current.focus({ preventScroll: true });
   // Not scrollIntoView, which would also scroll the notebook.

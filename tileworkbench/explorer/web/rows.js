@@ -27,9 +27,9 @@ export function visibleRows(rows, { diff, fold, isPinned }) {
   const listed = [];
   rows.forEach((row, i) => {
     const folded = fold && row.assumption && !(diff && row.sign);
-    const noun = diff && !nearChange[i] ? "unchanged line" : folded ? "assumption" : null;
-    if (!noun || isPinned(row)) listed.push(row);
-    else if (listed.at(-1)?.noun === noun) listed.at(-1).hidden.push(row);
+    const noun = diff ? "unchanged line" : "assumption";
+    if (!(folded || (diff && !nearChange[i])) || isPinned(row)) listed.push(row);
+    else if (listed.at(-1)?.hidden) listed.at(-1).hidden.push(row);
     else listed.push({ noun, hidden: [row], text: row.text.match(/^ */)[0] });
   });
   return listed;

@@ -1,5 +1,6 @@
 // The kernel's Python source, with errors, remarks and resources under the lines they concern.
 import { el, fill } from "./dom.js";
+import { isMachineCode } from "./rail.js";
 
 const SEVERITY = ["error", "warning", "info"];
 
@@ -29,7 +30,7 @@ function drawLine(app, row, index, notes) {
   );
   node.classList.toggle("is-related", related);
   // Notes stay behind their marker until their line is chosen or their stage is shown.
-  const machine = app.stage.kind === "ptx" || app.stage.kind === "sass";
+  const machine = isMachineCode(app.stage);
   const open = (note) => related || note.level !== "info" || (machine && note.stage === "tileiras");
   return [node, ...notes.filter(open).map(drawNote)];
 }

@@ -22,6 +22,7 @@ function render({ model, el: host }) {
     if (!answers.has(key)) answers.set(key, Promise.resolve(answer));
     waiting.get(key)?.(answer);
     waiting.delete(key);
+    if (answer.retry) answers.delete(key);
   };
 
   const forgotten = new Set();
