@@ -34,9 +34,7 @@ def main():
     manager, client = start_new_kernel(cwd=CHECKOUT)
     try:
         run(client, "%load_ext tileworkbench\nimport torch")
-        print(
-            f"{'cell':12} {'first run':>10} {'verdict':>10} {'all':>10}   (seconds; median of {RERUNS} re-runs)"
-        )
+        print(f"{'cell':12} {'first run':>10} {'verdict':>10} {'all':>10}   (s; median of {RERUNS})")
         for path in sorted((CHECKOUT / "tests" / "notebook" / "cells").glob("*.py")):
             cell = "%%tile --no-timing\n" + path.read_text()
             _, first = run(client, cell)

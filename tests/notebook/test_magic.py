@@ -2,6 +2,7 @@
 
 import sys
 
+import ipywidgets
 import numpy as np
 import pytest
 
@@ -297,6 +298,15 @@ tw.compile(k, (1,))
 def test_editor_columns_count_utf16_units(run, double):
     ran = run(QUICK + double.replace("    tile =", "    𝑥é = 1; tile ="))
     assert [6, 13, 17, "type"] in [span[:4] for span in ran.run["sources"][0]["spans"]]
+
+
+def test_the_explorer_offers_the_run_before_an_edit(run, double):
+    for body in (double, double.replace("tile * 2", "undefined"), double.replace("tile * 2", "tile + tile")):
+        ran = run(QUICK + body, cell_id="edited")
+    widget = ipywidgets.widget_serialization["from_json"](
+        f"IPY_MODEL_{ran.shown[1][WIDGET]['model_id']}", None
+    )
+    assert sorted(entry["earlier"] for entry in widget.catalog["entries"]) == [False, True]
 
 
 def test_loading_twice_changes_nothing(run, double):

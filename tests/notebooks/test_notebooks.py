@@ -66,5 +66,5 @@ def test_nbval_fails_a_changed_verdict_and_a_missing_report(tmp_path):
     notebook.cells[notebook.cells.index(first) + 1 :] = [changed, missing]
     nbformat.write(notebook, tmp_path / "altered.ipynb")
     result = nbval(tmp_path / "altered.ipynb")
-    assert "2 failed" in result.stdout and result.stdout.count("\nCell ") == 2, result.stdout
+    assert "2 failed" in result.stdout and result.stdout.count("Cell outputs differ") >= 2, result.stdout
     assert "caused an exception" not in result.stdout

@@ -37,7 +37,8 @@ def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None
 def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> Report:
     """Run a body in `namespace`. The report has no cubins and no timings yet."""
     recording = Recording(source.file, options)
-    started, value, error, refused = time.time(), None, None, False
+    started, value, refused = time.time(), None, False
+    error: Exception | None = None
     guard = runtime.guarded(options.timeout, enabled=options.guard)
     with surroundings(options), guard, recording.listening():
         _supply_names(namespace)
@@ -90,7 +91,7 @@ def _products(namespace: dict[str, Any]) -> dict[str, Any]:
 
 def _run(source: CellSource, namespace: dict[str, Any]) -> Any:
     """Run the statements, and return the value of the last if it is an expression."""
-    module = compile(source.python, source.file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    module = ast.parse(source.python, source.file)
     last = module.body[-1] if module.body else None
     if not isinstance(last, ast.Expr):
         return exec(compile(module, source.file, "exec", dont_inherit=True), namespace)

@@ -9,6 +9,7 @@ from tileworkbench import runtime, toolchain
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
 from tileworkbench.measure.display import counted, duration, first_line
+from tileworkbench.runtime.devices import gpus
 
 from .banner import Entry, Tone, Verdict
 from .recording import CheckRuns, KernelRuns
@@ -17,14 +18,13 @@ if TYPE_CHECKING:
     from .report import Report
 
 ENTRIES_OF_A_KIND = 8
-_DEVICES = {"cuda": "the GPU", "cpu": "the CPU interpreter"}
 
 
 def judge(report: Report) -> Verdict:
     outcome, tone, headline = _outcome(report)
     if report.failed_as_expected:
         outcome += " (expected)"
-    devices = " and ".join(_DEVICES[device] for device in sorted(report.devices, reverse=True))
+    devices = _devices(report.devices)
     checks = sorted(report.checks, key=lambda runs: not runs.failures)
     entries = [
         *_error(report),
@@ -70,6 +70,14 @@ def _outcome(report: Report) -> tuple[str, Tone, str]:
     if report.defined:
         return "DEFINED", "neutral", "A kernel is compiled when it is given arguments"
     return "NOT CHECKED", "neutral", "The cell made no launch and no check of its own"
+
+
+def _devices(devices: set[str]) -> str:
+    names = ["the CPU interpreter"] * ("cpu" in devices)
+    if "cuda" in devices:
+        models = {gpu.name for gpu in gpus()}
+        names.insert(0, f"the GPU ({models.pop()})" if len(models) == 1 else "the GPU")
+    return " and ".join(names)
 
 
 def _of(checks: list[CheckRuns]) -> str:
@@ -134,7 +142,7 @@ def _kernel(report: Report, runs: KernelRuns) -> Entry:
     if len(runs.launches) > 1:
         facts.insert(1, counted(len(runs.launches), "specialisation"))
     if len(report.devices) > 1:
-        facts.append("on " + " and ".join(_DEVICES[device] for device in sorted(runs.devices)))
+        facts.append(f"on {_devices(runs.devices)}")
     if report.options.debug and runs.debugged < runs.count:
         facts.append(f"the first {runs.debugged} debugged")
     if report.options.blocks:
@@ -160,8 +168,7 @@ def _with_cubin(report: Report, compilation: Compilation, facts: list[str]) -> E
 
 
 def _how_to_compile(name: str, kernel: runtime.Kernel) -> Entry:
-    code = kernel.function.__code__
-    parameters = code.co_varnames[: code.co_argcount]
+    parameters = kernel.parameter_names
     args = f"({', '.join(parameters)}{',' * (len(parameters) == 1)})"
     calls = f"tw.compile({name}, {args})  # see its stages\nct.launch(None, grid, {name}, {args})  # run it"
     return Entry("Kernel", f"{name} is defined, but was not launched", code=calls)
