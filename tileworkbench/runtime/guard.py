@@ -23,8 +23,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .. import interpreter
-from ..ir import Loc, Op, ops
-from ..ir.errors import TileRuntimeError
 from .arrays import Array, merged_spans
 from .devices import Gpu, gpus
 from .driver import FAULTS, api, call
@@ -37,18 +35,6 @@ TRIALS_PER_LAYOUT = 16
 _PATIENCE = 120.0
 """For the worker's own steps, such as starting on a busy machine."""
 _INTACT = "Your arrays are unchanged and the GPU still works."
-
-
-class KernelFault(TileRuntimeError):
-    """A guarded launch failed, and changed nothing. `launch` is what to give `tw.debug`."""
-
-    def __init__(self, message: str, loc: Loc | None = None, launch: Launch | None = None) -> None:
-        super().__init__(message, loc)
-        self.launch = launch
-
-
-class KernelTimeout(KernelFault):
-    """A guarded launch ran past its time limit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,10 +179,6 @@ class _Contents:
 
     def __eq__(self, other: Any) -> bool:
         return self._owner() is other._owner() is not None and self._version == other._version
-
-
-def _assertions(launch: Launch) -> list[Op]:
-    return [op for op in launch.compilation.function.ops if op.spec is ops.assert_]
 
 
 def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> None:
