@@ -95,24 +95,24 @@ def measure(case: Case, seconds: float) -> Record:
     }
 
 
-def launch_time() -> Record:
-    """The host's time for a cached launch: batches short enough never to fill the GPU's queue."""
-    x = torch.randn(1024, device="cuda")
-    pair = {"ours": OURS, "cuTile": CUTILE}
+def launch_time(name: str, sets: int) -> Record:
+    """The host's time for a cached launch that takes `sets` sets of tensors in turn."""
+    pairs = [torch.randn(2, 1024, device="cuda") for _ in range(sets)]
     recordings = {
-        name: record(PLAIN_KERNELS, ct, lambda module: module.add(x, x + 1)) for name, ct in pair.items()
+        contender: record(PLAIN_KERNELS, language, lambda module: [module.add(*pair) for pair in pairs])
+        for contender, language in (("ours", OURS), ("cuTile", CUTILE))
     }
-    times: dict[str, list[float]] = {name: [] for name in pair}
+    times: dict[str, list[float]] = {contender: [] for contender in recordings}
     for _ in range(100):
-        for name, recording in recordings.items():
-            launch, [arguments] = recording.launch, recording.launches
+        for contender, recording in recordings.items():
+            launch, batch = recording.launch, recording.launches * (200 // sets)  # too few to fill the queue
             torch.cuda.synchronize()
             start = time.perf_counter()
-            for _ in range(200):
+            for arguments in batch:
                 launch(*arguments)
-            times[name].append((time.perf_counter() - start) / 200 * 1e6)
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    return {"group": "launch", "name": "cached launch of add", "right": True, "us": medians}
+            times[contender].append((time.perf_counter() - start) / len(batch) * 1e6)
+    medians = {contender: statistics.median(each) for contender, each in times.items()}
+    return {"group": "launch", "name": name, "right": True, "us": medians}
 
 
 def main() -> int:
@@ -134,9 +134,9 @@ def main() -> int:
         for number in chosen:
             pool.submit(fill_caches, options.cutile, number)  # a failure shows again below, with its case
 
-    records = [launch_time()]
+    records = [launch_time("add, the same three tensors", 1), launch_time("add, other tensors each time", 4)]
     with options.records.open("w", buffering=1) as file:
-        print(json.dumps(records[0]), file=file)
+        print(*map(json.dumps, records), sep="\n", file=file)
         for case in (cases[number] for number in chosen):
             try:
                 records.append(measure(case, options.seconds))

@@ -83,7 +83,7 @@ def report(records: Sequence[Record]) -> str:
             map(library_row, library),
         ),
         table("cuTile's samples", ("Sample", "Ours", "cuTile", "Speed-up"), map(pair, samples)),
-        table("Host time", ("Call", "Ours", "cuTile", "Speed-up"), map(pair, launch)),
+        table("Host time of a cached launch", ("Launch", "Ours", "cuTile", "Ratio"), map(launch_row, launch)),
         table(
             "Wrong or failed", ("Case", "Error"), ((r["name"], r["error"]) for r in records if not r["right"])
         ),
@@ -93,6 +93,10 @@ def report(records: Sequence[Record]) -> str:
 
 def pair(record: Record) -> tuple[Any, ...]:
     return record["name"], record["us"]["ours"], record["us"]["cuTile"], times(speedup(record, "cuTile"))
+
+
+def launch_row(record: Record) -> tuple[Any, ...]:
+    return *pair(record)[:3], times(speedup(record, "ours", "cuTile"))
 
 
 def baseline_row(record: Record) -> tuple[Any, ...]:
