@@ -14,7 +14,7 @@ import torch
 import tileworkbench.tile as ct
 from tileworkbench import runtime
 from tileworkbench.ir.errors import TileRuntimeError
-from tileworkbench.runtime import guard
+from tileworkbench.runtime import faults, guard
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -61,8 +61,9 @@ def assert_intact_and_usable(x):
 @pytest.mark.parametrize("position", [2**30, 1 << 20, 21, -3])
 def test_a_stray_store(device, position):
     x = torch.zeros(20, device=device)
-    with runtime.guarded(), pytest.raises(TileRuntimeError):
+    with runtime.guarded(), pytest.raises(TileRuntimeError) as caught:
         ct.launch(None, (1,), poke, (x, position))
+    assert "ct.scatter" in caught.value.loc.source()
     assert_intact_and_usable(x)
 
 
@@ -84,7 +85,7 @@ def test_a_kernel_past_its_time_limit(device):
     x = torch.zeros(16, device=device)
     with runtime.guarded(timeout=0.2), pytest.raises(runtime.KernelTimeout, match="limit of 0.2 s") as caught:
         ct.launch(None, (1,), spin, (x, SLOW))
-    assert caught.value.launch.args[0] is x
+    assert caught.value.launch.args[0] is x and "for _ in" in caught.value.loc.source()
     assert_intact_and_usable(x)
 
 
@@ -102,7 +103,7 @@ def test_lists_views_and_empty_arrays_pass_their_trial_and_run_once(device):
 @pytest.mark.gpu
 def test_repeats_are_not_tried_again(monkeypatch):
     trials, original = [], guard._trial
-    monkeypatch.setattr(guard, "_trial", lambda *args: (trials.append(1), original(*args)))
+    monkeypatch.setattr(guard, "_trial", lambda *args: trials.append(1) or original(*args))
     x = torch.zeros(16, device="cuda")
     with runtime.guarded():
         for _ in range(50):
@@ -140,6 +141,18 @@ def test_the_worker_ends_with_a_parent_that_is_killed():
             assert time.monotonic() < deadline
             time.sleep(0.02)
         raise psutil.NoSuchProcess(pid)
+
+
+def test_the_line_behind_a_gpus_fault_is_found_on_copies():
+    def as_if_on_a_gpu(launch):
+        raise faults.gpu_fault(launch, "CUDA_ERROR_ILLEGAL_ADDRESS", "")
+
+    x = torch.zeros(16)
+    for position, line in [(99, "ct.scatter"), (3, None)]:
+        with runtime.observe(as_if_on_a_gpu), pytest.raises(runtime.KernelFault, match="outside") as caught:
+            ct.launch(None, (2,), poke, (x, position))
+        assert line in caught.value.loc.source() if line else "tw.debug" in caught.value.message
+    assert not x.any()
 
 
 def test_a_bad_time_limit():

@@ -3,7 +3,7 @@
 from .arguments import bind
 from .copies import copy_arguments
 from .devices import device
-from .guard import KernelFault, KernelTimeout
+from .faults import KernelFault, KernelTimeout
 from .host import host_arguments
 from .kernel import Kernel
 from .launcher import checked_grid, compile, launch

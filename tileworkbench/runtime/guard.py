@@ -12,7 +12,6 @@ import ctypes
 import mmap
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -25,7 +24,8 @@ from typing import Any
 from .. import interpreter
 from .arrays import Array, merged_spans
 from .devices import Gpu, gpus
-from .driver import FAULTS, api, call
+from .driver import api, call
+from .faults import assertions, gpu_fault, timeout_fault
 from .host import host_values
 from .records import Launch
 
@@ -34,7 +34,7 @@ WINDOW_BYTES = 32 << 20
 TRIALS_PER_LAYOUT = 16
 _PATIENCE = 120.0
 """For the worker's own steps, such as starting on a busy machine."""
-_INTACT = "Your arrays are unchanged and the GPU still works."
+_TIMED_OUT = "timed out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,22 +148,25 @@ def try_first(launch: Launch, gpu: Gpu, stream: int, trials: Trials, *, hidden: 
     passed = trials.passed[launch.compilation.cubin, launch.grid, layouts]
     data = (*launch.values, *map(_Contents, launch.bound.arrays))
     known = data in passed or len(passed) >= (1 if hidden else TRIALS_PER_LAYOUT)
-    if known and (hidden or not _assertions(launch)):
+    if known and (hidden or not assertions(launch)):
         return
+    timeout, status, output = trials.timeout or GPU_TIMEOUT, None, ""
     with _lock:
         try:
-            _trial(launch, gpu, stream, trials.timeout or GPU_TIMEOUT)
+            status, output = _trial(launch, gpu, stream, timeout)
         except (_Unavailable, OSError) as reason:
             stop_worker()
             message = f"{launch.kernel.name} runs unguarded: {str(reason) or 'the worker hangs'}."
             warnings.warn(message, RuntimeWarning, stacklevel=5)
-        except KernelFault:
-            stop_worker()
-            warm_up()
-            raise
         except BaseException:
             stop_worker()
             raise
+        if status is not None:
+            stop_worker()
+            warm_up()
+            raise (
+                timeout_fault(launch, timeout) if status == _TIMED_OUT else gpu_fault(launch, status, output)
+            )
     if not known:
         passed.append(data)
 
@@ -181,8 +184,9 @@ class _Contents:
         return self._owner() is other._owner() is not None and self._version == other._version
 
 
-def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> None:
-    worker, name = _started(), launch.kernel.name
+def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> tuple[str | None, str]:
+    """What went wrong, or None; and what the kernel printed."""
+    worker = _started()
     spans = merged_spans(launch.bound.arrays)
     starts = worker.ask("allocate", gpu.index, spans)
     for span, start in zip(spans, starts):
@@ -196,29 +200,9 @@ def _trial(launch: Launch, gpu: Gpu, stream: int, timeout: float) -> None:
     leaves = launch.bound.with_arrays(moved).leaves
     worker.ask("load", launch.compilation.cubin, launch.compilation.symbol)
     try:
-        status, output = worker.ask("run", launch.grid, leaves, timeout=timeout)
+        return worker.ask("run", launch.grid, leaves, timeout=timeout)
     except TimeoutError:
-        raise KernelTimeout(f"{_too_slow(name, timeout)} {_INTACT}", None, launch) from None
-    if status is None:
-        return
-    assertions = {f"{op.loc}: ": op.loc for op in _assertions(launch)}
-    for line in output.splitlines():
-        if failed := re.search(r"(\d+: )tile block: \[(.*?)\], position: \[(.*?)\]: (.*)", line):
-            place = line[: failed.end(1)]
-            loc = next((loc for text, loc in assertions.items() if text.endswith(place)), None)
-            where = f"block ({failed[2]})" + f", element [{failed[3]}]" * bool(failed[3])
-            reason = f": {failed[4]}" * bool(failed[4])
-            raise KernelFault(f"{name} failed an assertion in {where}{reason}. {_INTACT}", loc, launch)
-    deed = f"{FAULTS[status]} ({status})" if status in FAULTS else status
-    advice = "tw.debug(kernel, grid, args) looks for the line."
-    raise KernelFault(f"{name} {deed}. {_INTACT} {advice}", None, launch)
-
-
-def _too_slow(name: str, timeout: float) -> str:
-    return (
-        f"{name} was stopped at its time limit of {timeout:g} s. Look for a loop that never ends, "
-        "or raise the limit (%%tile --timeout SECONDS)."
-    )
+        return _TIMED_OUT, ""
 
 
 def interpret_or_undo(launch: Launch, trials: Trials) -> None:
@@ -236,5 +220,5 @@ def interpret_or_undo(launch: Launch, trials: Trials) -> None:
             if ctypes.string_at(address, len(data)) != data:  # memory that is mapped read-only cannot differ
                 ctypes.memmove(address, data, len(data))
         if isinstance(error, TimeoutError):
-            raise KernelTimeout(_too_slow(launch.kernel.name, timeout), None, launch) from None
+            raise timeout_fault(launch, timeout) from None
         raise
