@@ -66,7 +66,7 @@ function card(run: IRun, number: number, earlier: IRun[]): HTMLElement {
 function bar(timing: ITiming, slowest: number, before?: ITiming): HTMLElement {
   const fill = element('div', 'tw-timing-bar');
   fill.style.width = `${(100 * timing.seconds) / slowest}%`;
-  const percent = new Intl.NumberFormat('en', { style: 'percent', signDisplay: 'always' });
+  const percent = new Intl.NumberFormat('en', { style: 'percent', signDisplay: 'exceptZero' });
   const change = before ? ` (${percent.format(timing.seconds / before.seconds - 1)})` : '';
   return element(
     'div',

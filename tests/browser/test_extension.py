@@ -79,7 +79,7 @@ def test_the_side_panel_follows_the_active_cell_and_keeps_earlier_runs(lab):
         notebook.run(0)
     expect(runs.locator(".tw-run-outcome")).to_have_text(["PASSED", "FAILED", "PASSED"])
     expect(runs.first).to_contain_text("CPU interpreter")
-    expect(runs.first.locator(".tw-timing-value").first).to_have_text(re.compile(r"[\d.]+ [µm]?s \([-+]"))
+    expect(runs.first.locator(".tw-timing-value").first).to_have_text(re.compile(r"[\d.]+ [µm]?s \([-+0]"))
     expect(runs.last.locator(".tw-timing")).to_have_count(2)
     notebook.activate(1)
     expect(runs.locator(".tw-run-outcome")).to_have_text(["DEFINED"])

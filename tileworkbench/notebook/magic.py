@@ -9,6 +9,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_silenced
 
 from tileworkbench.compiler import Compilation
+from tileworkbench.ir.location import FILE_LABELS
 
 from .cell import execute
 from .options import HELP, FlagError, Options
