@@ -10,12 +10,12 @@ from os.path import commonprefix
 
 from .records import Pane, Row
 
-# Numbered values, registers and labels shift with any edit, so two compilations are compared without them.
+# Numbered values, registers, labels and addresses shift with any edit, so comparisons leave them out.
 _INCIDENTAL = {
     "ir": re.compile(r"(?<=%)\d+|(?<=[^\W\d])\.\d+\b"),
     "bytecode": re.compile(r"(?<=%)\d+"),
     "ptx": re.compile(r"(?<=%[rpf])d?s?\d+|\$L__\w+|(?<=\.loc).*"),
-    "sass": re.compile(r"(?<=[RP])\d+|(?<=\.L_x_)\d+|\.reuse"),
+    "sass": re.compile(r"/\*\w+\*/|(?<=[RP])\d+|(?<=\.L_x_)\d+|\.reuse"),
 }
 
 

@@ -64,7 +64,7 @@ function drawBytes(row) {
 export function drawRow(row, { pane, grammar, diff, fold, selection, cursor, query }) {
   if (row.hidden) {
     const count = row.hidden.length;
-    const label = el("span.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
+    const label = el("span.twx-chip.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
     const node = el(
       "div.twx-row.is-gap",
       {},
