@@ -20,8 +20,13 @@ class Probe:
     loops: tuple[Op, ...]
 
     @property
+    def variable(self) -> str | None:
+        """The variable that the op assigns. A store only uses its tile's."""
+        return self.value.name if self.value in self.op.results else None
+
+    @property
     def label(self) -> str:
-        name = f"{self.value.name} = " if self.value.name and self.value in self.op.results else ""
+        name = f"{self.variable} = " if self.variable else ""
         return f"{name}{self.op.spec.name} : {self.value.type}"
 
     @property
@@ -55,9 +60,9 @@ class Probes:
         if op is None:
             stores = [probe for probe in candidates if probe.op.spec.has(Trait.WRITES)]
             return next(reversed(stores or candidates), None)
-        matches = [p for p in candidates if op in (p, p.op, p.op.spec.name, p.value.name)]
+        matches = [p for p in candidates if op in (p, p.op, p.op.spec.name, p.variable)]
         if not matches:
-            names = sorted({name for p in candidates for name in (p.op.spec.name, p.value.name) if name})
+            names = sorted({name for p in candidates for name in (p.op.spec.name, p.variable) if name})
             where = f"line {line[1]}" if line else "the kernel"
             raise ValueError(f"There is no op or variable {op!r} in {where}; it has: {', '.join(names)}.")
         return matches[-1]
