@@ -165,8 +165,7 @@ def _lab_session(tmp_path_factory):
     token = secrets.token_hex(16)
     with _serve(home, root, token) as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        scale = float(os.environ.get("TILEWORKBENCH_SCREEN_SCALE", 1))
-        page = browser.new_page(viewport={"width": 1400, "height": 1500}, device_scale_factor=scale)
+        page = browser.new_page(viewport={"width": 1400, "height": 1500})
         page.set_default_timeout(TIMEOUT_MS)
         page.goto(f"{url}lab?token={token}")
         page.wait_for_function("window.jupyterapp")
