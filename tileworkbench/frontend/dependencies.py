@@ -17,6 +17,7 @@ class Dependencies:
         self._cells: dict[int, tuple[CellType, Any]] = {}
         self._contents: dict[int, tuple[Any, Hashable]] = {}
         self._followed: set[CodeType] = set()
+        self._bindings: tuple[tuple[Mapping[str, Any], str, Any], ...] = ()
 
     def name(self, namespace: Mapping[str, Any], name: str) -> None:
         """Notes a read of a global or of an attribute; that the name was absent counts too."""
@@ -63,16 +64,20 @@ class Dependencies:
     def seal(self) -> None:
         """Records contents as they are once compile-time code, which may change them, has run."""
         self._contents = {key: (value, _fingerprint(value)) for key, (value, _) in self._contents.items()}
+        self._bindings = tuple(self._names.values())
 
     def unchanged(self) -> bool:
-        for namespace, name, old in self._names.values():
+        """Every launch asks this, so the usual case takes as few steps as it can."""
+        for namespace, name, old in self._bindings:
             new = namespace.get(name, _MISSING)
             if new is not old and not _equal(new, old):
                 return False
+        if not self._cells and not self._contents:
+            return True
         for cell, old in self._cells.values():
             if cell.cell_contents is not old and not _equal(cell.cell_contents, old):
                 return False
-        return not self._contents or all(_fingerprint(value) == old for value, old in self._contents.values())
+        return all(_fingerprint(value) == old for value, old in self._contents.values())
 
 
 def _equal(new: Any, old: Any) -> bool:

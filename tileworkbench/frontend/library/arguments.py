@@ -60,6 +60,12 @@ def index(value: Any, what: str = "An index") -> Operand:
     return value
 
 
+def signed(value: Any, what: str) -> Operand:
+    if not dtype_of(index(value, what)).signed:
+        raise wrong(value, what, "a signed integer")
+    return value
+
+
 def indices(value: Any, count: int, what: str = "index") -> tuple[Any, ...]:
     """One entry per axis; where there is one axis, the entry may stand alone."""
     entries = value if isinstance(value, tuple) else (value,)

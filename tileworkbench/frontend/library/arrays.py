@@ -167,7 +167,7 @@ def slice_(cx: Emitter, self: Array, axis: Any, start: Any, stop: Any) -> Array:
     [3, 4, 5, 6]
     """
     axis = arguments.axis(axis, self.ndim)
-    bounds = [known(arguments.index(start, "start")), known(arguments.index(stop, "stop"))]
+    bounds = [known(arguments.signed(start, "start")), known(arguments.signed(stop, "stop"))]
     constants = [bound for bound in bounds if not isinstance(bound, Tile)]
     if constants != sorted(constants) or any(bound < 0 for bound in constants):
         raise TileTypeError("A slice needs 0 <= start <= stop")

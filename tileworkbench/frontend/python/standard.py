@@ -27,9 +27,7 @@ from .constants import adopt, make_record, record_fields
 def _range(cx: Emitter, *bounds: Any) -> Range:
     if not 1 <= len(bounds) <= 3:
         raise TileTypeError(f"range takes 1 to 3 arguments, not {len(bounds)}")
-    kinds = [dtype_of(arguments.index(bound, "An argument of range")) for bound in bounds]
-    if not all(kind.signed for kind in kinds):
-        raise TileTypeError("range counts in signed integers; convert its arguments with .astype(ct.int32)")
+    kinds = [dtype_of(arguments.signed(bound, "An argument of range")) for bound in bounds]
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if not isinstance(known(step), Tile) and known(step) < 1:
         raise TileTypeError(f"A run-time loop counts upwards, so its step must be positive, not {step}")
