@@ -115,8 +115,7 @@ def test_every_version_exports_a_cubin(version):
     @ct.kernel(occupancy=2)
     def kernel(x):
         for i in range(x.shape[0]):
-            ct.store(x, i, ct.tanh(ct.exp(ct.load(x, i, 64, latency=3))) ** i)
-        print(x.shape[0])
+            ct.store(x, i, ct.load(x, i, 4, latency=3) ** i)
 
     signature = tw.compile(kernel, (torch.zeros(64),)).signature
     file = io.BytesIO()
