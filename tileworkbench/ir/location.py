@@ -6,6 +6,9 @@ import linecache
 import unicodedata
 from typing import NamedTuple
 
+FILE_LABELS: dict[str, str] = {}
+"""What messages call a file whose own name tells the user nothing, as that of a notebook's cell."""
+
 
 class Loc(NamedTuple):
     """A span of source. Lines count from 1; columns from 0, in UTF-8 bytes, as in Python's `ast`."""
@@ -31,7 +34,7 @@ class Loc(NamedTuple):
 
     def excerpt(self) -> str:
         """The place, its line of source, and carets under the span."""
-        heading = f'  File "{self.file}", line {self.line}' + (
+        heading = f'  File "{FILE_LABELS.get(self.file, self.file)}", line {self.line}' + (
             f", in {self.function}" if self.function else ""
         )
         line = self.source().encode()

@@ -48,7 +48,7 @@ class TileMagics(Magics):
 
     def note_cell(self, info: Any) -> None:
         self._raw_cell, self._cell_id = info.raw_cell, info.cell_id
-        number = self.shell.displayhook.prompt_count
+        number = self.shell.execution_count  # not yet advanced
         file = self.shell.compile.get_code_name(info.raw_cell, info.raw_cell, number)
         FILE_LABELS[file] = f"<cell {number}>"
 
