@@ -114,8 +114,9 @@ def test_a_dtype_needs_its_target(dtype, arch, version, message):
 def test_every_version_exports_a_cubin(version):
     @ct.kernel(occupancy=2)
     def kernel(x):
+        t = ct.load(x, 0, 4, latency=3, allow_tma=False)
         for i in range(x.shape[0]):
-            ct.store(x, i, ct.load(x, i, 4, latency=3) ** i)
+            ct.store(x, i, t**i)
 
     signature = tw.compile(kernel, (torch.zeros(64),)).signature
     file = io.BytesIO()
