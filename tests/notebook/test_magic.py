@@ -227,6 +227,12 @@ def test_a_kernel_from_an_earlier_cell_is_found(run, double, first_line):
     assert "def double" in earlier["text"] and [6, 4, 8] in [span[:3] for span in earlier["spans"]]
 
 
+def test_an_error_in_a_plain_cell_names_that_cell(run, shell):
+    number = shell.execution_count
+    run("import tileworkbench.tile as ct\n@ct.kernel\ndef broken():\n    ct.zeros((3,), ct.int32)\n")
+    assert f'File "<cell {number}>", line 4' in str(run("%%tile\ntw.compile(broken, ())").error)
+
+
 def test_a_cell_that_only_defines_a_kernel_says_how_to_compile_it(run, double):
     ran = run("%%tile\n" + double.split("x = np.arange")[0])
     assert ran.error is None and len(ran.shown) == 1
@@ -277,6 +283,13 @@ def test_a_host_error_shows_the_cells_frames_only(run, double):
     ran = run(QUICK + double.replace("(3,)", "(2.5,)"))
     assert isinstance(ran.error, TypeError | ValueError)
     assert "---> 11 ct.launch" in ran.printed and "tileworkbench/" not in ran.printed
+
+
+def test_an_interrupt_shows_the_cells_line_and_restores_the_session(run, double):
+    argv = sys.argv
+    ran = run(QUICK + double + "raise KeyboardInterrupt")
+    assert "---> 13 raise" in ran.printed and "tileworkbench/" not in ran.printed
+    assert sys.argv is argv and sys.modules.get("cuda.tile") is not ct
 
 
 def test_a_syntax_error_has_the_cells_line(run):

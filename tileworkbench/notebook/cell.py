@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import time
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import tileworkbench
 from tileworkbench import debugger, runtime, tile
@@ -91,7 +91,8 @@ def _products(namespace: dict[str, Any]) -> dict[str, Any]:
 
 def _run(source: CellSource, namespace: dict[str, Any]) -> Any:
     """Run the statements, and return the value of the last if it is an expression."""
-    module = ast.parse(source.python, source.file)
+    # Not `ast.parse`, whose frame would appear in the traceback of a SyntaxError.
+    module = cast(ast.Module, compile(source.python, source.file, "exec", ast.PyCF_ONLY_AST))
     last = module.body[-1] if module.body else None
     if not isinstance(last, ast.Expr):
         return exec(compile(module, source.file, "exec", dont_inherit=True), namespace)

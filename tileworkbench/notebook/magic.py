@@ -48,7 +48,7 @@ class TileMagics(Magics):
 
     def note_cell(self, info: Any) -> None:
         self._raw_cell, self._cell_id = info.raw_cell, info.cell_id
-        number = self.shell.execution_count  # not yet advanced
+        number = self.shell.displayhook.prompt_count
         file = self.shell.compile.get_code_name(info.raw_cell, info.raw_cell, number)
         FILE_LABELS[file] = f"<cell {number}>"
 
@@ -63,6 +63,8 @@ class TileMagics(Magics):
             report = self._execute(self._source(cell), Options.parse(line))
         except FlagError as error:
             raise UsageError(str(error)) from None
+        except KeyboardInterrupt as interrupt:
+            raise without_our_frames(interrupt, self.shell) from None
         if (failure := report.failure()) is not None:
             raise without_our_frames(failure, self.shell)
         shown = [*(runs.shown for runs in report.checks), *report.compilations]

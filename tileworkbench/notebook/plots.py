@@ -27,7 +27,7 @@ def sheet(figures: Sequence[Figure]) -> bytes:
     whole = Image.new("RGB", (max(left + image.width for image, left, _ in placed), bottom), "white")
     for image, left, top in placed:
         whole.paste(image, (left, top))
-    for colours in (128, 48, 16):
+    for colours in (256, 64, 16):
         png = io.BytesIO()
         whole.quantize(colours, Image.Quantize.MAXCOVERAGE).save(png, "PNG")
         if png.tell() <= BYTE_BUDGET:

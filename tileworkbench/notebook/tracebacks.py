@@ -13,13 +13,13 @@ from .report import CellFailed
 _PACKAGE = os.path.dirname(tileworkbench.__file__) + os.sep
 
 
-def without_our_frames(error: Exception, shell: Any) -> Exception:
+def without_our_frames(error: BaseException, shell: Any) -> BaseException:
     """The exception to raise for `error`, which IPython will show from the cell's own frame on."""
     if hasattr(error, "_render_traceback_"):
         return error
     frames = list(itertools.dropwhile(_is_ours, traceback.walk_tb(error.__traceback__)))
-    if isinstance(error, TypeError | ValueError):
-        # This is how we refuse bad arguments. Any other error from our code is a fault, and keeps its frames.
+    if isinstance(error, TypeError | ValueError | KeyboardInterrupt):
+        # A refused argument or an interrupt. Any other error in our code is a fault, and keeps its frames.
         frames = list(itertools.filterfalse(_is_ours, frames))
     if isinstance(error, SyntaxError) and not frames:
         # IPython lists every frame of a SyntaxError, so another exception stands in for it.
