@@ -20,7 +20,7 @@ def softmax(x, out, n, TILE: tl.constexpr):
 
 
 @triton.jit
-def matmul(a, b, out, n, TILE: tl.constexpr):
+def matmul(a, b, out, n: tl.constexpr, TILE: tl.constexpr):
     inner = tl.arange(0, TILE)
     rows = (tl.program_id(0) * TILE + inner)[:, None] * n
     columns = (tl.program_id(1) * TILE + inner)[None, :]
