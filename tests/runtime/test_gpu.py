@@ -94,12 +94,18 @@ def test_tuples_and_signed_zero_constants_repeat(thorough):
     assert len(thorough) == 2
 
 
-def test_lists():
-    out = ramp(16)
-    for count in (1, 3, 40):
-        arrays = [ramp(16) + i for i in range(count)]
-        ct.launch(None, (1,), total, (arrays, out))
-        assert torch.equal(out, sum(arrays))
+def test_lists_are_sent_again_for_each_launch(thorough):
+    kernel, launches = total.replace_hints(), []
+    for step, count in enumerate((1, 3, 3, 300, 3)):
+        arrays, out = [ramp(16) + i + step for i in range(count)], ramp(16)
+        ct.launch(None, (1,), kernel, (arrays, out))
+        launches.append((arrays, out))
+    assert all(torch.equal(out, sum(arrays)) for arrays, out in launches) and len(thorough) == 3
+    with (
+        pytest.raises(RuntimeError, match="pass the arrays as a tuple"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
+        ct.launch(None, (1,), kernel, (arrays, out.zero_()))
 
 
 def test_graph_capture_of_a_first_launch_on_the_current_stream():

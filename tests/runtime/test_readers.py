@@ -38,15 +38,18 @@ ARRAYS = [
 ]
 ARRAYS += [BASE.as_strided((1, 16), (stride, 1)) for stride in (16, 17)] + [BASE[:0], BASE[:0:2], BASE[0]]
 VALUES = [*ARRAYS, 1, 2, 1.0, True, (), (1, BASE), (2, BASE), (1, (BASE,)), Pair(NUMPY, 1), Pair(NUMPY, 1.0)]
+VALUES += [[BASE], [BASE, BASE[:16]], [BASE, BASE[16:32]], [BASE, BASE[1:17]], ([NUMPY], 1, BASE)]
 CONSTANTS = [1, 2, True, 1.0, 0.0, -0.0, np.float32(0), np.float32(-0.0), "1", None, ct.int8, (1,), (True,)]
 CASES = [(value, 1) for value in VALUES] + [(1, constant) for constant in CONSTANTS]
 
 
 def facts(args):
     bound = runtime.bind(kernel, args)
-    slots = bound.slots(None)
+    slots, listed = bound.slots(), [array for argument in bound.lists for array in argument.arrays]
     fixed = [slot.code if slot.varying else slot for slot in slots]
-    return (bound.parameters, fixed), tuple(slot.value for slot in slots if slot.varying)
+    fixed += [(array.address % 16, array.shape, array.strides) for array in listed]
+    varying = [slot.value for slot in slots if slot.varying] + [array.address for array in listed]
+    return (bound.parameters, fixed), tuple(varying)
 
 
 def keeping(*cases):

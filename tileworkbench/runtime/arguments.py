@@ -28,7 +28,7 @@ _SCALAR_CODES = {dtypes.bool_: "i", dtypes.int32: "i", dtypes.int64: "q", dtypes
 
 
 class Slot(NamedTuple):
-    """One flat parameter. `code` is for `struct`. One that is not `varying` is a size or a stride."""
+    """One flat parameter. `code` is for `struct`. Only scalars and arrays' addresses are `varying`."""
 
     code: str
     value: bool | int | float
@@ -88,14 +88,14 @@ class Bound:
             )
         return next(iter(places), None)
 
-    def slots(self, table_address: Callable[[ListArgument], int]) -> list[Slot]:
+    def slots(self, table_address: Callable[[ListArgument], int] = lambda _: 0) -> list[Slot]:
         """The flat parameters, given where each list's table has been put."""
         slots = []
         for leaf in self.leaves:
             if isinstance(leaf, Slot):
                 slots.append(leaf)
             elif isinstance(leaf, ListArgument):
-                slots += [Slot("Q", table_address(leaf)), Slot("i", len(leaf.arrays))]
+                slots += [Slot("Q", table_address(leaf), False), Slot("i", len(leaf.arrays), False)]
             else:
                 address, *layout = leaf.array.words
                 slots += [Slot("Q", address), *(Slot(leaf.index_code, n, varying=False) for n in layout)]

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 import os
 import struct
 import sys
@@ -11,7 +12,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .arguments import Bound, ListArgument, Slot
+import numpy as np
+
+from .arguments import Bound, Slot
 from .driver import CudaError, api, call
 
 MOST_BLOCKS = (2**24 - 1, 65535, 65535)
@@ -53,7 +56,7 @@ class Call:
         buffer = bytearray(_SLOT_BYTES * (len(slots) or 1))
         struct.pack_into("=" + "".join(codes), buffer, 0, *(slots[i].value for i in order))
         varying = struct.Struct("=" + "".join(codes[: sum(slot.varying for slot in slots)]))
-        self.pack = functools.partial(varying.pack_into, buffer, 0)
+        self.pack: Callable[..., None] = functools.partial(varying.pack_into, buffer, 0)
         start = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
         self._pointers = (ctypes.c_void_p * len(slots))()
         for position, i in enumerate(order):
@@ -76,23 +79,55 @@ class Call:
         self.grid, self.stream = grid, stream
 
 
+class ListCall(Call):
+    """A launch that first sends the tables of its lists to the GPU, in the order of its stream.
+
+    Its `pack` takes the addresses of the arrays in the lists after the other varying values.
+    """
+
+    def __init__(self, function: Any, bound: Bound, dependent: bool) -> None:
+        tables = [argument.table() for argument in bound.lists]
+        starts = itertools.accumulate((table.nbytes for table in tables), initial=0)
+        slots = bound.slots(lambda _: next(starts))
+        super().__init__(function, slots, dependent)
+        self._words = np.concatenate(tables)
+        lengths = [len(array.words) for argument in bound.lists for array in argument.arrays]
+        self._addresses = np.cumsum([0, *lengths[:-1]])
+        self._table_slots = [
+            (ctypes.c_uint64.from_address(pointer), int(slot.value))
+            for slot, pointer in zip(slots, self._pointers)
+            if slot.code == "Q" and not slot.varying
+        ]
+        self._pack_parameters, self.pack, self.submit = self.pack, self._pack, self._submit
+
+    def _pack(self, *varying: Any) -> None:
+        self._pack_parameters(*varying[: -len(self._addresses)])
+        self._words[self._addresses] = varying[-len(self._addresses) :]
+
+    def _submit(self, *launch: Any) -> tuple[Any]:
+        cuda, words = api(), self._words
+        status, capturing = cuda.cuStreamIsCapturing(self.stream)
+        if status or capturing:
+            return (status or cuda.CUresult.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,)
+        status, memory = cuda.cuMemAllocAsync(words.nbytes, self.stream)
+        if status:
+            return (status,)
+        for slot, offset in self._table_slots:
+            slot.value = int(memory) + offset
+        # The driver takes its own copy of pageable memory before it returns.
+        status = cuda.cuMemcpyHtoDAsync(memory, words.ctypes.data, words.nbytes, self.stream)[0]
+        status = status or cuda.cuLaunchKernelEx(*launch)[0]
+        cuda.cuMemFreeAsync(memory, self.stream)
+        return (status,)
+
+
 def enqueue(function: Any, grid: tuple[int, ...], stream: int, bound: Bound, dependent: bool = False) -> Call:
     if bound.lists and is_capturing(stream):
         raise RuntimeError("A CUDA graph cannot capture a list argument: pass the arrays as a tuple.")
-    with contextlib.ExitStack() as tables:
-
-        def upload(argument: ListArgument) -> int:
-            table = argument.table()
-            address = call("cuMemAllocAsync", table.nbytes, stream)
-            tables.callback(api().cuMemFreeAsync, address, stream)
-            # The driver takes its own copy of pageable memory before it returns.
-            call("cuMemcpyHtoDAsync", address, table.ctypes.data, table.nbytes, stream)
-            return int(address)
-
-        launch = Call(function, bound.slots(upload), dependent)
-        launch.aim(grid, stream)
-        if status := launch.submit(launch.config, function, launch.table, 0)[0]:
-            raise CudaError("cuLaunchKernelEx", status.name)
+    launch = ListCall(function, bound, dependent) if bound.lists else Call(function, bound.slots(), dependent)
+    launch.aim(grid, stream)
+    if status := launch.submit(launch.config, function, launch.table, 0)[0]:
+        raise CudaError("Launching the kernel", status.name)
     return launch
 
 

@@ -23,6 +23,8 @@ from .records import RECENT, Launch
 from .scopes import Scope, current_scope, observe
 from .streams import READERS, current_stream, stream_handle
 
+MOST_READERS, MOST_REPEATED_ARRAYS = 16, 256
+"""Each length of a list needs a reader of its own, with lines for every array."""
 _MISSING: Any = object()
 
 
@@ -166,11 +168,11 @@ def _run_on_gpu(this: Launch, target: devices.Gpu, handle: int | None, dependent
                 gpu.enqueue(function, this.grid, stream, bound, dependent)
             return
         call = gpu.enqueue(function, this.grid, stream, bound, dependent)
-    if scope.quick and not bound.lists and not compilation.prints:
+    if scope.quick and not compilation.prints and len(bound.arrays) <= MOST_REPEATED_ARRAYS:
         record = None if scope.hidden else (kernel, compilation, this.device, this.slots)
         prepared = (call, compilation.dependencies.unchanged, current, record)
         kept = (this.args, scope.token, dependent, call.pack, prepared)
-        if not any(reader.keep(*kept) for reader in kernel.readers):
+        if not any(reader.keep(*kept) for reader in kernel.readers) and len(kernel.readers) < MOST_READERS:
             reader = Reader(this.args, kernel.annotations)
             reader.keep(*kept)
             kernel.readers.append(reader)

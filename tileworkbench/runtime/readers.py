@@ -60,7 +60,7 @@ class _Entry:
 
 
 class Reader:
-    """Keeps launches whose arguments have the types of `args`, which `bind` has accepted and hold no list.
+    """Keeps launches whose arguments have the types of `args`, which `bind` has accepted.
 
     `fill(args, scope, dependent)` gives None for other types, and raises KeyError if no launch differs from
     this one only in addresses and scalars. Otherwise it packs those, and returns what was prepared, the
@@ -70,6 +70,7 @@ class Reader:
     def __init__(self, args: tuple[Any, ...], annotations: Sequence[Annotation]) -> None:
         writer = _Writer()
         held = writer.sequence("args", "a", args, annotations)
+        writer.varying += writer.listed
         parts = ("brief", "layouts", "tensors", "varying", "bases")
         others = [f"tensors[{i}]() is not {name}" for i, name in enumerate(writer.tensors)]
         source = _SOURCE.format(
@@ -125,6 +126,7 @@ class _Writer:
         self.layouts: list[str] = []
         self.tensors: list[str] = []
         self.varying: list[str] = []
+        self.listed: list[str] = []
         self.bases: list[str] = []
         self.names: dict[str, Any] = {
             "get_ident": threading.get_ident,
@@ -151,6 +153,12 @@ class _Writer:
         return list(map(self._value, names, items, annotations))
 
     def _value(self, name: str, value: Any, annotation: Annotation) -> str:
+        if isinstance(value, list):
+            first = len(self.varying)
+            held = self.sequence(name, f"{name}_", value, [Annotation()] * len(value))
+            self.listed += self.varying[first:]
+            del self.varying[first:]
+            return f"[*{held}]"
         members = members_of(value)
         if members is not None:
             inner = [annotation.item(i, len(members)) for i in range(len(members))]

@@ -31,7 +31,7 @@ class Launch:
 
     @cached_property
     def slots(self) -> list[Slot]:
-        return self.bound.slots(lambda _: 0)
+        return self.bound.slots()
 
     @property
     def values(self) -> list[bool | int | float]:
