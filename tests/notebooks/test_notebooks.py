@@ -15,18 +15,20 @@ NOTEBOOKS = sorted((CHECKOUT / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-def nbval(path):
+def nbval(*paths):
     options = [
         "--nbval",
         "--nbval-current-env",
         "--nbval-sanitize-with",
         CHECKOUT / "notebooks" / "nbval.cfg",
     ]
-    command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", *options, path]
+    command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", *options]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(CHECKOUT), *filter(None, [os.getenv("PYTHONPATH")])])
     }
-    return subprocess.run(command, env=environment, cwd=path.parent, capture_output=True, text=True)
+    return subprocess.run(
+        [*command, *paths], env=environment, cwd=paths[0].parent, capture_output=True, text=True
+    )
 
 
 def code_cells(notebook):
@@ -37,10 +39,10 @@ def reports(notebook):
     return [cell for cell in code_cells(notebook) if cell.source.startswith("%%tile")]
 
 
-@each_notebook
-def test_it_gives_its_stored_outputs(path):
-    result = nbval(path)
-    assert result.returncode == 0, result.stdout + result.stderr
+def test_they_give_their_stored_outputs():
+    result = nbval(*NOTEBOOKS)  # in one go, since nbval takes seconds to start
+    cells = sum(len(code_cells(nbformat.read(path, as_version=4))) for path in NOTEBOOKS)
+    assert result.returncode == 0 and f"{cells} passed" in result.stdout, result.stdout + result.stderr
 
 
 @each_notebook
@@ -51,6 +53,7 @@ def test_it_is_stored_run_small_and_readable(path):
         assert cell.execution_count is not None, "nbval skips cells that were never run"
         assert "NBVAL_" not in cell.source
         assert len(json.dumps(cell, indent=1)) < 150_000
+    assert "ipykernel_" not in nbformat.writes(notebook), "an output names a temporary file"
     page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook)
     assert page.count('class="tw-verdict"') >= len(reports(notebook))
 
