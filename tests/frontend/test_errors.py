@@ -93,3 +93,18 @@ def test_limits(body, error, message, printed):
 
 def test_recursion_within_the_limit(printed):
     assert printed("def f(k):\n    return f(k - 1) + n if k else 0\nprint(f(190))") == "570"
+
+
+@pytest.mark.parametrize(
+    ("body", "ending"),
+    [
+        ("ct.load(vector, (0,), (8,)).sum()", "'sum'; use ct.sum(tile)"),
+        ("n.to(ct.float32)", "'to'; use .astype(dtype)"),
+        ("matrix.size(0)", "'size'; use .shape"),
+        ("ct.sigmoid(n)", "has no attribute 'sigmoid'"),
+    ],
+)
+def test_a_habit_from_torch_gets_advice_that_fits(printed, body, ending):
+    with pytest.raises(ct.TileTypeError) as raised:
+        printed(body)
+    assert raised.value.message.endswith(ending)

@@ -26,6 +26,18 @@ _PROPERTIES: dict[type, tuple[str, ...]] = {
     DType: ("name", "bitwidth"),
 }
 _METHODS = {dict: ("get", "keys", "values", "items"), str: ("join",), Text: ("join",)}
+_HABITS: dict[type, dict[str, str]] = {
+    Tile: {
+        **{name: f"ct.{name}(tile)" for name in ("sum", "max", "min", "argmax", "argmin", "exp", "sqrt")},
+        **dict.fromkeys(("to", "float", "half"), ".astype(dtype)"),
+        **dict.fromkeys(("T", "t", "mT"), "ct.transpose(tile)"),
+        "view": ".reshape(shape)",
+        "unsqueeze": "tile[:, None] or ct.expand_dims",
+        "size": ".shape",
+    },
+    Array: {"size": ".shape", "stride": ".strides"},
+}
+"""What to write in place of the members that torch and NumPy users reach for."""
 
 
 def attribute(cx: Emitter, value: Any, name: str) -> Any:
@@ -59,6 +71,9 @@ def attribute(cx: Emitter, value: Any, name: str) -> Any:
 def _missing(value: Any, name: str, names: list[str]) -> Exception:
     if arguments.is_python_builtin(value):
         return arguments.wrong(value, "This", "a tile")
-    close = difflib.get_close_matches(name, names, 1)
-    advice = f"; did you mean {close[0]}?" if close else ""
+    if instead := _HABITS.get(type(value), {}).get(name):
+        advice = f"; use {instead}"
+    else:
+        close = difflib.get_close_matches(name, names, 1, cutoff=0.7)
+        advice = f"; did you mean {close[0]}?" if close else ""
     return TileTypeError(f"{describe(value)} has no attribute {name!r}{advice}")
