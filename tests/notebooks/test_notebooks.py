@@ -53,9 +53,9 @@ def test_it_is_stored_run_small_and_readable(path):
         assert cell.execution_count is not None, "nbval skips cells that were never run"
         assert "NBVAL_" not in cell.source
         assert len(json.dumps(cell, indent=1)) < 150_000
-    assert "ipykernel_" not in nbformat.writes(notebook), "an output names a temporary file"
     page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook)
     assert page.count('class="tw-verdict"') >= len(reports(notebook))
+    assert "ipykernel_" not in page, "a report shows a temporary file in place of its cell"
 
 
 def test_nbval_fails_a_changed_verdict_and_a_missing_report(tmp_path):
