@@ -185,7 +185,7 @@ class View(BaseView):
             if stage.is_pass and stage.status == "done" and stage.index:
                 after, before = steps[stage.index].origins, steps[stage.index - 1].origins
                 for remark in self._seen.stages[stage.index].remarks:
-                    origins = remark.op and (after.get(remark.op) or before.get(remark.op))
+                    origins = after.get(remark.op, before.get(remark.op)) if remark.op else None
                     note = Note(
                         "info", stage.name, remark.message, remark.loc, None, remark.kind, origins=origins
                     )
