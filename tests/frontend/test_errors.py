@@ -83,6 +83,7 @@ def test_refusal_names_the_cause(body, error, message, printed):
         ("for i in ct.static_iter(range(10**12)):\n    pass", ct.TileStaticEvalError, "at most 4,096"),
         ("ct.zeros((1 << 20, 1 << 20), ct.int8)", ct.TileValueError, "over the limit"),
         ("t = ct.arange(1 << 12, dtype=ct.int32)\nt[:, None] + t", ct.TileValueError, "over the limit"),
+        ("x = (1,) * 10**10", ct.TileValueError, "over the limit"),
         ("x = 7 ** 10**9", ct.TileValueError, "too large"),
     ],
 )
@@ -108,3 +109,10 @@ def test_a_habit_from_torch_gets_advice_that_fits(printed, body, ending):
     with pytest.raises(ct.TileTypeError) as raised:
         printed(body)
     assert raised.value.message.endswith(ending)
+
+
+def test_a_function_of_nvidias_package_is_named_as_such(printed):
+    theirs = pytest.importorskip("cuda.tile")
+    with pytest.raises(ct.TileTypeError, match="This exp is from NVIDIA's cuda.tile") as raised:
+        printed("theirs.exp(1.0)", theirs=theirs)
+    assert raised.value.loc.source().strip() == "theirs.exp(1.0)"

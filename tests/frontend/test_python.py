@@ -281,3 +281,21 @@ def test_public_names_import_from_cutiles_private_modules():
     with as_cuda_tile():
         from cuda.tile._numeric_semantics import RoundingMode
     assert RoundingMode is ct.RoundingMode
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("print(n * Size.TWO, -Size.ONE, n > Size.TWO, max(n, Size.TWO), (5, 6)[Size.ONE])", "6 -1 1 3 6"),
+        ("print(ct.full((Size.TWO,), Size.ONE, dtype=ct.int32))", "[1, 1]"),
+        ("s = Size.ONE\nfor i in range(Size.TWO):\n    s += n\nprint(s)", "7"),
+        ("print((Size.ONE if n > 5 else Size.TWO) + 1)", "3"),
+        ("s = Size.ONE\nif n > 5:\n    s = Size.ONE\nprint(s.name)", "ONE"),
+    ],
+)
+def test_members_of_an_int_enum_act_as_numbers(printed, body, text):
+    assert printed(body, Size=enum.IntEnum("Size", "ONE TWO")) == text
+
+
+def test_an_empty_subscript_changes_nothing(printed):
+    assert printed("print(ct.load(vector, (0,), (2,))[()])") == "[0, 1]"

@@ -6,7 +6,7 @@ CALL_DEPTH = 200
 UNROLLED_ITEMS = 4096
 """Items of one `static_iter`."""
 
-EXPANSIONS = 50_000
+EXPANSIONS = 20_000
 """Inlined calls plus unrolled iterations in one kernel."""
 
 TILE_ELEMENTS = 1 << 22

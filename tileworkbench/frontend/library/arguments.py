@@ -48,6 +48,13 @@ def known(value: Any) -> Any:
     return value.constant if type(value) is Tile and value.value is None else value
 
 
+def plain(value: Any) -> Any:
+    """The number that a member of an `IntEnum` stands for, also inside a tuple; anything else as it is."""
+    if type(value) is tuple:
+        return tuple(map(plain, value))
+    return value.value if isinstance(value, Enum) and isinstance(value, int | float) else value
+
+
 def scalar(value: Any, what: str) -> Operand:
     if shape_of(operand(value, what)):
         raise wrong(value, what, "a scalar")

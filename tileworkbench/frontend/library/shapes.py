@@ -64,7 +64,7 @@ def subscript(cx: Emitter, x: Tile, key: Any) -> Tile:
     whole = [e for e in entries if isinstance(e, slice) and e.start is e.stop is e.step is None]
     rests = [e for e in entries if e is ...]
     added = sum(e is None for e in entries)
-    if len(whole) + len(rests) + added != len(entries) or (len(whole) < x.ndim and not (added or rests)):
+    if len(whole) + len(rests) + added != len(entries) or 0 < len(entries) == len(whole) < x.ndim:
         raise TileTypeError("Indexing a tile only adds axes, as in t[:, None]; take parts with ct.extract")
     if len(whole) > x.ndim or len(rests) > 1:
         raise TileTypeError(f"Too many indices for a tile of shape {x.shape}")

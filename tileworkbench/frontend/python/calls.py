@@ -10,6 +10,7 @@ from typing import Any
 from ...ir.errors import TileRecursionError, TileSyntaxError, TileTypeError
 from .. import limits
 from ..emitter import Emitter
+from ..library.arguments import plain
 from ..library.printing import is_record
 from ..values import describe
 from . import standard
@@ -28,7 +29,13 @@ def call(cx: Emitter, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any
     if type(callee) is FunctionType:
         marks = vars(callee)
         if "implementation" in marks and "__wrapped__" not in marks:
-            return _apply(cx, callee, marks["implementation"], args, kwargs)
+            named = {name: plain(value) for name, value in kwargs.items()}
+            return _apply(cx, callee, marks["implementation"], plain(tuple(args)), named)
+        if str(callee.__module__).startswith("cuda.tile"):
+            raise TileTypeError(
+                f"This {callee.__name__} is from NVIDIA's cuda.tile: import tileworkbench.tile in its place, "
+                "or first import this code inside a %%tile cell"
+            )
         if marks.get("tile_function", (None,))[0] is callee:
             if marks["tile_function"][1] is None:
                 raise TileTypeError(

@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, Literal
 
 from ...ir import Value, ops, types
 from ...ir.errors import TileTypeError, TileUndefinedVariableError
 from ..emitter import Draft, Emitter
-from ..library.arguments import dtype_of, known, shape_of
+from ..library.arguments import dtype_of, known, plain, shape_of
 from ..library.conversion import as_tile
 from ..values import LITERALS, Tile, describe
 from .callables import Closure
@@ -107,6 +108,11 @@ def merge(cx: Emitter, values: Sequence[Any], slots: list[Slot], keep: Keep, nam
     first = given[0] if given else ANY
     if first is ANY or (keep == "shared" and all(value is first for value in given)):
         return first
+    if any(isinstance(value, Enum) for value in given) and (
+        keep == "nothing" or any(value is not first for value in given)
+    ):
+        # Members of an IntEnum that may differ between paths meet as their numbers.
+        values, given, first = plain(tuple(values)), list(plain(tuple(given))), plain(first)
     if _leaf_type(first):
         _agree(given, [_leaf_type(value) for value in given])
         constant = type(known(first)) in LITERALS and len({repr(known(value)) for value in given}) == 1

@@ -6,11 +6,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...ir.errors import TileTypeError
+from ...ir.errors import TileTypeError, TileValueError
+from .. import limits
 from ..emitter import Emitter
 from ..library import arguments, functions
 from ..library import arithmetic as lib
-from ..library.arguments import known, shape_of
+from ..library.arguments import known, plain, shape_of
 from ..library.printing import is_record, is_written, join
 from ..library.products import matmul
 from ..library.shapes import subscript
@@ -82,7 +83,7 @@ def _unsupported(op: Operator, *operands: Any) -> Exception:
 def unary(cx: Emitter, op: Operator, x: Any) -> Any:
     if type(x) is bool and op.name == "invert":
         raise TileTypeError("~ on a constant True or False gives an integer in Python; write `not`")
-    result = op.on_tiles(cx, x) if type(x) in _NUMERIC else special(cx, x, op.name)
+    result = op.on_tiles(cx, plain(x)) if type(plain(x)) in _NUMERIC else special(cx, x, op.name)
     if result is NotImplemented:
         raise _unsupported(op, x)
     return result
@@ -94,14 +95,17 @@ def negate(cx: Emitter, x: Any) -> Any:
 
 
 def binary(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
-    if type(x) in _NUMERIC and type(y) in _NUMERIC:
-        return op.on_tiles(cx, x, y)
+    if type(plain(x)) in _NUMERIC and type(plain(y)) in _NUMERIC:
+        return op.on_tiles(cx, plain(x), plain(y))
     if op.name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
         return x + y
     if op.name == "add" and isinstance(x, str | Text) and isinstance(y, str | Text):
         return join([x, y])
     if op.name == "mul" and {type(known(x)), type(known(y))} in ({tuple, int}, {str, int}):
-        return known(x) * known(y)
+        items, count = (x, known(y)) if isinstance(x, tuple | str) else (y, known(x))
+        if len(items) * count > limits.TILE_ELEMENTS:
+            raise TileValueError(f"This repetition is over the limit of {limits.TILE_ELEMENTS:,} items")
+        return items * count
     result = special(cx, x, op.name, y)
     if result is NotImplemented and (result := special(cx, y, f"r{op.name}", x)) is NotImplemented:
         raise _unsupported(op, x, y)
@@ -109,8 +113,8 @@ def binary(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
 
 
 def compare(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
-    if type(x) in _NUMERIC and type(y) in _NUMERIC:
-        return op.on_tiles(cx, x, y)
+    if type(plain(x)) in _NUMERIC and type(plain(y)) in _NUMERIC:
+        return op.on_tiles(cx, plain(x), plain(y))
     for receiver, name, other in ((x, op.name, y), (y, _MIRRORED[op.name], x)):
         if (result := special(cx, receiver, name, other)) is not NotImplemented:
             return result
@@ -184,7 +188,11 @@ def get_item(cx: Emitter, container: Any, key: Any) -> Any:
     if isinstance(container, tuple | str):
         if isinstance(key, slice):
             return container[key]
-        if not -len(container) <= (position := arguments.integer(key, "A tuple's index")) < len(container):
+        if (
+            not -len(container)
+            <= (position := arguments.integer(plain(key), "A tuple's index"))
+            < len(container)
+        ):
             raise TileTypeError(f"Index {position} is out of range for {len(container)} items")
         return container[position]
     if isinstance(container, Tile):

@@ -27,6 +27,7 @@ from .constants import adopt, make_record, record_fields
 def _range(cx: Emitter, *bounds: Any) -> Range:
     if not 1 <= len(bounds) <= 3:
         raise TileTypeError(f"range takes 1 to 3 arguments, not {len(bounds)}")
+    bounds = arguments.plain(bounds)
     kinds = [dtype_of(arguments.signed(bound, "An argument of range")) for bound in bounds]
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if not isinstance(known(step), Tile) and known(step) < 1:
@@ -49,7 +50,9 @@ def _extreme(rule: Callable[..., Any]) -> Callable[..., Any]:
     def apply(cx: Emitter, first: Any, /, *rest: Any) -> Any:
         if not rest and not (isinstance(first, tuple) and first):
             raise TileTypeError("min and max compare two or more values; reduce a tile with ct.min or ct.max")
-        return functools.reduce(functools.partial(rule, cx), (first, *rest) if rest else first)
+        return functools.reduce(
+            functools.partial(rule, cx), arguments.plain((first, *rest) if rest else first)
+        )
 
     return apply
 
