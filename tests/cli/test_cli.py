@@ -36,6 +36,35 @@ def test_run_takes_a_script_as_people_save_it_and_shows_errors_without_the_compi
     assert result.stderr.count('File "') == result.stderr.count("my script.py")
 
 
+def test_a_process_that_the_script_spawns_gets_our_language(tmp_path):
+    (tmp_path / "parent.py").write_text(
+        "import multiprocessing\n"
+        "import cuda.tile as ct\n"
+        "from cuda.tile.compilation import export_kernel\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.get_context('spawn').Process().start()\n"
+        "else:\n"
+        "    print(ct.__name__, export_kernel.__module__)\n"
+    )
+    output = subprocess.check_output([sys.executable, "-m", "tileworkbench", "run", tmp_path / "parent.py"])
+    assert output.split() == [b"tileworkbench.tile", b"tileworkbench.tile.compilation"]
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("run --no-planing a.py", "did you mean --no-planning?"),
+        ("run --size=3 a.py", "a script's own go after its name."),
+        ("tutorials --no-opn", "did you mean --no-open?"),
+    ],
+)
+def test_a_mistyped_flag_gets_one_sentence(capsys, words, advice):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(words.split())
+    [sentence] = capsys.readouterr().err.splitlines()
+    assert sentence.endswith(advice)
+
+
 def test_run_names_a_missing_script(capsys):
     assert cli.main(["run", "absent.py"]) == 2
     assert "there is no file absent.py" in capsys.readouterr().err

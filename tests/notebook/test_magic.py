@@ -197,10 +197,22 @@ def test_a_bad_flag_gets_one_sentence_and_runs_nothing(run, flags, advice):
         ),
         lambda cell: cell.replace("    ct.store", "# left of the indentation\n    ct.store"),
         lambda cell: cell.replace("\n", "\n    "),
+        lambda cell: cell.replace("\n", "\n# left of the indentation\n    "),
         lambda cell: cell.replace("import numpy", "from __future__ import annotations\nimport numpy"),
         lambda cell: cell.replace("ct.launch", "%time ct.launch"),
     ],
-    ids=["crlf", "tabs", "bom", "bom-in-body", "non-ascii", "comment", "indented", "future", "line-magic"],
+    ids=[
+        "crlf",
+        "tabs",
+        "bom",
+        "bom-in-body",
+        "non-ascii",
+        "comment",
+        "indented",
+        "indented-comments",
+        "future",
+        "line-magic",
+    ],
 )
 def test_pasted_cells_work(run, double, paste):
     ran = run(paste(QUICK + double))

@@ -1,11 +1,14 @@
 """The `tileworkbench` command."""
 
 import argparse
+import difflib
 from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
 from . import doctor, run, tutorials
+
+_FLAGS = {"run": ["--no-planning"], "tutorials": ["--no-open"]}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,10 +38,14 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, unknown = parser.parse_known_args(argv)
+    for word in unknown:
+        if close := difflib.get_close_matches(word, _FLAGS.get(options.command, ()), n=1, cutoff=0.8):
+            parser.exit(2, f"tileworkbench {options.command} has no flag {word}; did you mean {close[0]}?\n")
     if options.command == "tutorials":
         return tutorials.main(options.folder, open_lab=not options.no_open, lab_options=unknown)
     if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        advice = "a script's own go after its name" if options.command == "run" else "it takes none"
+        parser.exit(2, f"tileworkbench {options.command} has no flag {unknown[0]}; {advice}.\n")
     if options.command == "run":
         return run.main(options.script, options.args, planning=not options.no_planning)
     return doctor.main()

@@ -11,6 +11,8 @@ from ..ir.errors import TileError
 from ..tile.alias import as_cuda_tile
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
+_FOR_CHILDREN = str(Path(__file__).with_name("children"))
+"""A process that multiprocessing spawns inherits `sys.path`, but not `sys.modules`."""
 
 
 def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
@@ -23,7 +25,7 @@ def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
     if not planning:
         os.environ["TILEWORKBENCH_PLANNING"] = "0"
     sys.argv = [str(script), *args]
-    sys.path.insert(0, str(script.resolve().parent))
+    sys.path[:0] = str(script.resolve().parent), _FOR_CHILDREN
     with as_cuda_tile():
         try:
             runpy.run_path(str(script), run_name="__main__")

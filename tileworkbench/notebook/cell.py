@@ -16,7 +16,7 @@ from tileworkbench.measure.display import Shown
 from .options import Options
 from .recording import LaunchRefused, Recording
 from .report import Report
-from .source import CellSource, clean
+from .source import CellSource, clean, unindent
 from .surroundings import surroundings
 
 _RESULTS = (Shown, debugger.Report, debugger.Inspection)
@@ -25,7 +25,7 @@ _RESULTS = (Shown, debugger.Report, debugger.Inspection)
 
 def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None) -> Report:
     """Run `code` as `%%tile` would, and return the whole report. A failure is reported, not raised."""
-    source = CellSource.register(clean(code), label="cell")
+    source = CellSource.register(clean(code), label="cell", python=unindent(clean(code)))
     report = execute(
         source, Options.parse(flags), {"__name__": "__main__"} if namespace is None else namespace
     )

@@ -15,7 +15,7 @@ from .cell import execute
 from .options import HELP, FlagError, Options
 from .output import CellOutput
 from .report import Report
-from .source import BYTE_ORDER_MARK, CellSource, clean
+from .source import CellSource, clean, unindent
 from .tracebacks import without_our_frames
 
 _MAGIC_LINE = re.compile(r"\ufeff?(?:[ \t]*(?:#.*)?\n)*[ \t]*%%tile\b")
@@ -78,7 +78,7 @@ class TileMagics(Magics):
         first_line = 1 + next((number for number, text in lines if _MAGIC_LINE.match(text)), 1)
         # IPython's transforms allow `%time` and `!ls` in the body, but drop its leading blank lines.
         blank = body[: len(body) - len(body.lstrip())].count("\n")
-        python = "\n" * blank + self.shell.transform_cell(body.removeprefix(BYTE_ORDER_MARK))
+        python = "\n" * blank + self.shell.transform_cell(unindent(body))
         label = f"cell {self.shell.displayhook.prompt_count}"
         return CellSource.register(body, label=label, first_line=first_line, python=python)
 

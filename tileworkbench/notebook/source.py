@@ -14,6 +14,14 @@ def clean(text: str) -> str:
     return text.removeprefix(BYTE_ORDER_MARK).replace("\r\n", "\n").replace("\r", "\n")
 
 
+def unindent(text: str) -> str:
+    """Code that was pasted indented, moved to the margin. Its comments may start anywhere."""
+    lines = text.split("\n")
+    first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+    margin = first.removesuffix(first.lstrip())
+    return "\n".join(line.removeprefix(margin) for line in lines)
+
+
 @dataclass(frozen=True)
 class CellSource:
     """A cell's body. Line numbers are the cell's own, so the body starts at `first_line`."""

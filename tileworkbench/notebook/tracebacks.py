@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 import traceback
 from types import FrameType, TracebackType
 from typing import Any
@@ -21,6 +22,8 @@ def without_our_frames(error: BaseException, shell: Any) -> BaseException:
     if isinstance(error, TypeError | ValueError | KeyboardInterrupt):
         # A refused argument or an interrupt. Any other error in our code is a fault, and keeps its frames.
         frames = list(itertools.filterfalse(_is_ours, frames))
+    if isinstance(error, KeyboardInterrupt):
+        frames = list(itertools.filterfalse(_is_pythons, frames))
     if isinstance(error, SyntaxError) and not frames:
         # IPython lists every frame of a SyntaxError, so another exception stands in for it.
         lines = "".join(traceback.format_exception_only(error)).splitlines()
@@ -36,3 +39,7 @@ def without_our_frames(error: BaseException, shell: Any) -> BaseException:
 
 def _is_ours(place: tuple[FrameType, int]) -> bool:
     return place[0].f_code.co_filename.startswith(_PACKAGE)
+
+
+def _is_pythons(place: tuple[FrameType, int]) -> bool:
+    return str(place[0].f_globals.get("__name__")).partition(".")[0] in sys.stdlib_module_names

@@ -117,7 +117,10 @@ def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bou
         if callable(kernel) and hasattr(kernel, "__code__"):
             raise TypeError(f"{kernel.__name__} is a plain function: put @ct.kernel above its definition.")
         if type(kernel).__module__.startswith("cuda.tile"):
-            raise TypeError("This kernel was made by NVIDIA's cuda.tile: define it with tileworkbench.tile.")
+            raise TypeError(
+                "This kernel was made by NVIDIA's cuda.tile: import tileworkbench.tile in its place, "
+                "or first define or import the kernel inside a %%tile cell."
+            )
         raise TypeError(f"Expected a function decorated with @ct.kernel, not a {type(kernel).__name__}.")
     _check_count(kernel, args)
     binder = _Binder(kernel.name, unit_sizes)

@@ -89,10 +89,12 @@ def _aim(call: gpu.Call, grid: Sequence[int], stream: int, scope: Scope) -> None
 def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:
     """`grid` as Python integers, or an error that says what is wrong with it."""
     if not isinstance(grid, tuple | list):
-        example = f"({grid},)" if isinstance(grid, int) else "(ct.cdiv(n, TILE),)"
-        raise TypeError(
-            f"The grid is a tuple of block counts such as {example}, not a {type(grid).__name__}."
+        example = (
+            f"({grid},), not {grid}"
+            if isinstance(grid, int)
+            else f"(ct.cdiv(n, TILE),), not a {type(grid).__name__}"
         )
+        raise TypeError(f"The grid is a tuple of block counts such as {example}.")
     if len(grid) > len(gpu.MOST_BLOCKS):
         raise ValueError(f"The grid {grid} has {len(grid)} axes: fold it into at most 3.")
     try:

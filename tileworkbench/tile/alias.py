@@ -14,16 +14,21 @@ _SUBMODULES = ("", ".compilation", ".tune")
 _DEFINING_MODULES = ("_by_target", "_datatype", "_exception", "_memory_model", "_numeric_semantics", "_stub")
 
 
+def install() -> None:
+    """Make `import cuda.tile` give our language from now on."""
+    for suffix in _SUBMODULES:
+        sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
+    sys.modules.update({f"{_THEIRS}.{name}": sys.modules[_THEIRS] for name in _DEFINING_MODULES})
+    vars(_parent_package())["tile"] = sys.modules[_THEIRS]
+
+
 @contextmanager
 def as_cuda_tile() -> Iterator[None]:
     """Make `import cuda.tile` give our language, then put back whatever it meant before."""
     hidden = _remove_modules()
     parent = _parent_package()
     previous = vars(parent).get("tile")
-    for suffix in _SUBMODULES:
-        sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
-    sys.modules.update({f"{_THEIRS}.{name}": sys.modules[_THEIRS] for name in _DEFINING_MODULES})
-    vars(parent)["tile"] = sys.modules[_THEIRS]
+    install()
     try:
         yield
     finally:
