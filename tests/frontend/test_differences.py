@@ -144,3 +144,32 @@ def test_python_that_cutile_refuses(printed):
         print(rest, max(1, n, 2), {"a": first}["a"], math.isqrt(17), f"{n!s}")
     """
     assert printed(body, math=math) == "(1, 3) 3 1 4 3"
+
+
+@pytest.mark.parametrize(
+    ("read", "edit"),
+    [
+        ("helper()", "helper.__code__ = edited.__code__"),
+        ("helper()", "helper.__defaults__ = (3,)"),
+        ("ct.static_eval(helper())", "helper.__code__ = edited.__code__"),
+        ("ct.static_eval(int(table[0]))", "table[0] = 3"),
+    ],
+)
+def test_editing_a_helper_or_a_table_in_place_recompiles(read, edit, define):
+    source = f"""
+        def helper(value=2):
+            return value
+
+        def edited(value=2):
+            return value + 1
+
+        @ct.kernel
+        def example(out):
+            ct.store(out, (0,), {read})
+    """
+    names, out = define(source, table=np.array([2])), np.zeros(1, np.int32)
+    ct.launch(None, (1,), names["example"], (out,))
+    assert out[0] == 2
+    exec(edit, names)
+    ct.launch(None, (1,), names["example"], (out,))
+    assert out[0] == 3

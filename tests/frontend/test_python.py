@@ -299,3 +299,11 @@ def test_members_of_an_int_enum_act_as_numbers(printed, body, text):
 
 def test_an_empty_subscript_changes_nothing(printed):
     assert printed("print(ct.load(vector, (0,), (2,))[()])") == "[0, 1]"
+
+
+def test_the_jax_bridge_says_that_it_is_not_supported():
+    with as_cuda_tile():
+        from cuda.tile.jax import OutputPlaceholder, cutile_call
+    for name in (OutputPlaceholder, cutile_call):
+        with pytest.raises(ct.TileUnsupportedFeatureError, match="JAX bridge is not supported"):
+            name((4,))

@@ -6,6 +6,8 @@ from enum import Enum
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 _MISSING = object()
 _PLAIN = (bool, int, float, str)
 _DEPTH = 4
@@ -16,6 +18,7 @@ class Dependencies:
         self._names: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
         self._cells: dict[int, tuple[CellType, Any]] = {}
         self._contents: dict[int, tuple[Any, Hashable]] = {}
+        self._helpers: dict[FunctionType, tuple[CodeType, Any]] = {}
         self._followed: set[CodeType] = set()
         self._bindings: tuple[tuple[Mapping[str, Any], str, Any], ...] = ()
 
@@ -31,6 +34,10 @@ class Dependencies:
     def cell(self, cell: CellType) -> None:
         self._cells[id(cell)] = cell, cell.cell_contents
 
+    def helper(self, function: FunctionType) -> None:
+        """Notes a call. IPython's `%autoreload` edits a function in place, without rebinding its name."""
+        self._helpers[function] = function.__code__, function.__defaults__
+
     def contents(self, value: Any) -> None:
         """Notes a read inside a list, dict or object, which can change without being rebound."""
         self._contents[id(value)] = value, None
@@ -45,7 +52,7 @@ class Dependencies:
                         self.python(vars(value)[name], code)
         elif isinstance(value, FunctionType):
             self._follow(value)
-        elif _members(value) is not None:
+        elif isinstance(value, np.ndarray) or _members(value) is not None:
             self.contents(value)
 
     def _follow(self, function: FunctionType) -> None:
@@ -53,6 +60,7 @@ class Dependencies:
         if code in self._followed or _is_installed(function):
             return
         self._followed.add(code)
+        self.helper(function)
         for name in _names(code):
             if name in function.__globals__:
                 self.name(function.__globals__, name)
@@ -72,8 +80,11 @@ class Dependencies:
             new = namespace.get(name, _MISSING)
             if new is not old and not _equal(new, old):
                 return False
-        if not self._cells and not self._contents:
+        if not self._helpers and not self._cells and not self._contents:
             return True
+        for function, (code, defaults) in self._helpers.items():
+            if function.__code__ is not code or function.__defaults__ is not defaults:
+                return False
         for cell, old in self._cells.values():
             if cell.cell_contents is not old and not _equal(cell.cell_contents, old):
                 return False
@@ -113,5 +124,7 @@ def _members(value: Any) -> Any:
 def _fingerprint(value: Any, depth: int = 2 * _DEPTH) -> Hashable:
     if type(value) in _PLAIN:
         return repr(value)
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
     members = _members(value) if depth else None
     return id(value) if members is None else tuple(_fingerprint(member, depth - 1) for member in members)

@@ -9,7 +9,7 @@ from types import ModuleType
 
 _THEIRS = "cuda.tile"
 _OURS = "tileworkbench.tile"
-_SUBMODULES = ("", ".compilation", ".tune")
+_SUBMODULES = ("", ".compilation", ".jax", ".tune")
 # Programs also import public names, such as RoundingMode, from the private modules that define them.
 _DEFINING_MODULES = ("_by_target", "_datatype", "_exception", "_memory_model", "_numeric_semantics", "_stub")
 

@@ -132,6 +132,8 @@ def _inline(cx: Emitter, callee: Any, args: Sequence[Any], kwargs: Mapping[str, 
             f"Calls are nested more than {limits.CALL_DEPTH} deep. Every call is inlined, so recursion "
             "must end on a compile-time condition"
         )
+    if type(callee) is FunctionType:
+        cx.dependencies.helper(callee)
     f, node = open_frame(cx, callee, args, kwargs)
     cx.depth += 1
     if isinstance(node, ast.Lambda):
