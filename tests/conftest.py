@@ -1,6 +1,7 @@
 """Skips tests whose hardware or tools are missing, seeds the property tests, and keeps the cache apart."""
 
 import os
+import signal
 import tempfile
 
 # Tests run side by side, where the spinning thread pools of NumPy and torch only get in each other's way.
@@ -14,6 +15,9 @@ from tileworkbench import toolchain
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell starts background jobs with SIGINT ignored, and some tests interrupt themselves.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _cache = tempfile.TemporaryDirectory(prefix="tileworkbench-tests-")
 os.environ.setdefault("TILEWORKBENCH_CACHE_DIR", _cache.name)

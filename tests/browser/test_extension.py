@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import tileworkbench as tw
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 
 KERNEL = """\
 @ct.kernel

@@ -62,6 +62,17 @@ def test_an_unchecked_scatter_past_the_edge_is_not_also_a_race(blame):
     assert blame(fill, (3,), (np.ones((3, 20)),), (BOUNDS, "ct.scatter")).element == (20,)
 
 
+def test_an_unchecked_index_that_lands_in_the_next_row(blame):
+    @ct.kernel
+    def first_row(x, out, width):
+        columns = ct.arange(32, dtype=ct.int32)
+        ct.store(out, (0,), ct.gather(x, (0, columns), mask=columns < width, check_bounds=False))
+
+    blame(first_row, (1,), (np.ones((3, 20)), np.ones(32), 20))
+    finding = blame(first_row, (1,), (np.ones((3, 20)), np.ones(32), 21), (BOUNDS, "ct.gather"))
+    assert finding.element == (20,)
+
+
 @pytest.mark.parametrize("divisor", [8, 12, 3])
 def test_a_false_promise(blame, divisor):
     @ct.kernel

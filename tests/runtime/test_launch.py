@@ -61,6 +61,7 @@ def test_dataclass_arguments():
         ((None, (1,), add.function, (X, 1)), TypeError, "put @ct.kernel"),
         (((1,), add, (X, 1)), TypeError, r"\(stream, grid, kernel, args\)"),
         (("cuda", (1,), add, (X, 1)), TypeError, "or None for the current one"),
+        ((None, (1,), add, X, 1), TypeError, "as one tuple"),
         ((None, (1,), add, (X, X.to("meta"))), ValueError, "'x' is on cpu but 'amount' is on meta"),
         ((None, (1,), add, (X.to("meta"), 1)), ValueError, "not on meta"),
     ],

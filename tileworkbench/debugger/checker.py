@@ -89,13 +89,28 @@ class Checker(Monitor):
             self.taint.computed(op, batch)
         if op.spec is ops.assume:
             self._check_promise(op, batch, op["predicate"])
-        elif (
-            op.spec is ops.known and op["lower"] is None and not op["memory"]
-        ):  # the user's, not the signature's
+        elif op.spec is ops.known and op["lower"] is None and not op["memory"]:  # not the signature's
             self._check_promise(op, batch, DivBy(op["divisor"]))
+        elif op.spec is ops.promise_inside:
+            self._check_index(op, batch)
         elif op is self._spoiled:
             self.taint.spoil(op, batch)
             self._spoiled = None
+
+    def _check_index(self, op: Op, batch: Batch) -> None:
+        """An index can leave its row and still land in the array, where a check of the address passes."""
+        index, size = batch.values[op["index"]], batch.values[op["size"]]
+        outside = (index < 0) | (index >= size)
+        if op["mask"]:
+            outside = outside & batch.values[op["mask"]]
+        if outside.any():
+            lane, element = first_true(outside)
+            problem = (
+                f"The unchecked index {element_of(index, lane, element)} is out of bounds for axis "
+                f"{op['axis']}, whose size is {element_of(size, lane, element)}"
+            )
+            fix = "Mask the indices that fall outside, or leave check_bounds on."
+            self.context.fault("out-of-bounds", op, batch, lane, problem, fix, element)
 
     def _check_promise(self, op: Op, batch: Batch, predicate: Predicate) -> None:
         x = batch.values[op.result]

@@ -165,5 +165,6 @@ _SPECIAL: dict[OpSpec, Callable[[Op], Step]] = {
     ops.extract: _sub_tile,
     ops.insert: _sub_tile,
     ops.assert_: _assert,
+    ops.promise_inside: lambda op: lambda batch, context: None,
     ops.print_tko: _print,
 }

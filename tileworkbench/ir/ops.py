@@ -299,6 +299,8 @@ known = _op("known", None, "Passes on part of an argument, with what the signatu
     "source", rules.same, Attr("constant", "int", None), Attr("divisor", "int", 1),
     Attr("lower", "int", None), Attr("memory", "strs", ()), _flag("overlaps_itself"), numpy=sem.identity,
     traits=_RISKY)
+promise_inside = _op("promise_inside", None, "Tells tw.debug that an unchecked index lies in its axis.",
+    "index size mask?", rules.unchecked, Attr("axis", "int"), results=0, traits=Trait.EFFECT)
 _TILING = Attr("dim_map", "ints"), Attr("steps", "ints", None), Attr("inbounds", "bools", ())
 array_load = _op("array_load", None, "Loads the tile at a tile index of an array.",
     "view index* token?", rules.array_access, *_TILING, Attr("padding", "enum", None, types.PADDINGS),

@@ -277,7 +277,7 @@ def check_awkward(
         )
     grid, args, reference = (*inputs, reference)[:3]
     if not isinstance(args, (tuple, list)):
-        raise TypeError(f"The arguments must be a tuple, such as (x, out), not a {type(args).__name__}.")
+        raise TypeError(f"The arguments must be a tuple, such as (x, out), not {type(args).__name__}.")
     trials = _Trials(subject, grid, tuple(args), reference, given_tolerance(rtol, atol))
     shapes = [
         tuple(array.shape)

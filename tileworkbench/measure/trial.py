@@ -17,9 +17,7 @@ from tileworkbench.measure.tolerance import Tolerance
 
 def require_kernel(kernel: Any, caller: str) -> None:
     if not isinstance(kernel, runtime.Kernel):
-        raise TypeError(
-            f"{caller} needs a function decorated with @ct.kernel, not a {type(kernel).__name__}."
-        )
+        raise TypeError(f"{caller} needs a function decorated with @ct.kernel, not {type(kernel).__name__}.")
 
 
 def bound(function: Any, kernel: Any, args: Sequence[Any]) -> Any:

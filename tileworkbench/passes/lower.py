@@ -46,9 +46,15 @@ def lower_float_modulo(op: Op, rewriter: Rewriter) -> Replacement:
     return rewriter.select(rewriter.compare("equal", remainder, zero), signed_zero, nonzero)
 
 
+@rule(ops.promise_inside)
+def drop_promise(op: Op, rewriter: Rewriter) -> Replacement:
+    """Dropped a promise that only tw.debug reads"""
+    return ()
+
+
 PASS = Pass.from_rules(
     "lower",
     "Spells out array loads and stores, Python's % and loops with break in Tile IR's own ops.",
-    *(lower_array_access, lower_integer_modulo, lower_float_modulo, lower_for_break),
+    *(lower_array_access, lower_integer_modulo, lower_float_modulo, lower_for_break, drop_promise),
     required=True,
 )

@@ -121,7 +121,7 @@ def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bou
                 "This kernel was made by NVIDIA's cuda.tile: import tileworkbench.tile in its place, "
                 "or first define or import the kernel inside a %%tile cell."
             )
-        raise TypeError(f"Expected a function decorated with @ct.kernel, not a {type(kernel).__name__}.")
+        raise TypeError(f"Expected a function decorated with @ct.kernel, not {type(kernel).__name__}.")
     _check_count(kernel, args)
     binder = _Binder(kernel.name, unit_sizes)
     parameters = tuple(map(binder.bind, kernel.parameter_names, args, kernel.annotations))
@@ -132,9 +132,7 @@ def _check_count(kernel: Kernel, args: Sequence[Any]) -> None:
     names = kernel.parameter_names
     call = f"({', '.join(names)}{',' * (len(names) == 1)})"
     if not isinstance(args, tuple | list):
-        raise TypeError(
-            f"Pass the arguments of {kernel.name} as a tuple, {call}, not a {type(args).__name__}."
-        )
+        raise TypeError(f"Pass the arguments of {kernel.name} as a tuple, {call}, not {type(args).__name__}.")
     if len(args) < len(names):
         missing = ", ".join(map(repr, names[len(args) :]))
         raise TypeError(f"{kernel.name} takes {call} but got {len(args)} of them: add a value for {missing}.")

@@ -43,6 +43,7 @@ class Trials:
 
     timeout: float | None
     passed: dict[Any, list[Any]] = field(default_factory=lambda: collections.defaultdict(list))
+    token: object = field(default_factory=object)
 
 
 class _Unavailable(Exception):

@@ -33,7 +33,7 @@ def launch(
     grid: Sequence[int],
     kernel: Kernel = _MISSING,
     args: Sequence[Any] = _MISSING,
-    *,
+    *loose: Any,
     programmatic_dependent_launch: bool = False,
 ) -> None:
     """Runs `kernel` once for each block of `grid`, a tuple of up to three block counts.
@@ -53,6 +53,8 @@ def launch(
     >>> out.tolist()
     [0, 2, 4, 6, 8, 10]
     """
+    if loose:
+        raise TypeError("Pass the kernel's arguments as one tuple: ct.launch(stream, grid, kernel, (x, y)).")
     if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
         # torch.compile must break its graph here, not trace the compiler and the interpreter.
         opaque = sys.modules["torch"].compiler.disable(launch)
@@ -92,7 +94,7 @@ def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:
         example = (
             f"({grid},), not {grid}"
             if isinstance(grid, int)
-            else f"(ct.cdiv(n, TILE),), not a {type(grid).__name__}"
+            else f"(ct.cdiv(n, TILE),), not {type(grid).__name__}"
         )
         raise TypeError(f"The grid is a tuple of block counts such as {example}.")
     if len(grid) > len(gpu.MOST_BLOCKS):

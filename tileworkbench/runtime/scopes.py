@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -13,6 +14,12 @@ from . import guard
 from .records import Launch
 
 
+@functools.lru_cache(maxsize=256)
+def _token(*what: object) -> object:
+    """One object for equal scopes, so that a launch in a scope that is entered anew is still repeated."""
+    return object()
+
+
 @dataclass(frozen=True)
 class Scope:
     """`hidden` launches are the workbench's own. `token` tells scopes apart in the launcher's keys."""
@@ -21,11 +28,14 @@ class Scope:
     observers: tuple[Callable[[Launch], object], ...] = ()
     hidden: bool = False
     trials: guard.Trials | None = None
-    token: object = field(init=False, default_factory=object)
+    token: object = field(init=False)
     quick: bool = field(init=False)
     """Whether a repeated launch may go straight to the driver."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "token", _token(self.options, self.hidden, self.trials and self.trials.token)
+        )
         object.__setattr__(self, "quick", not self.observers and (self.trials is None or self.hidden))
 
 

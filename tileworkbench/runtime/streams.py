@@ -31,7 +31,7 @@ def _reader(stream: Any) -> Callable[[Any], int]:
         return int
     raise TypeError(
         "ct.launch(stream, grid, kernel, args) takes a CUDA stream first, or None for the current one, "
-        f"not a {type(stream).__name__}."
+        f"not {type(stream).__name__}."
     )
 
 

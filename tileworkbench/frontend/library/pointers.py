@@ -78,15 +78,19 @@ def indexed(cx: Emitter, array: Any, indices: Any, check_bounds: Any, mask: Any 
     checked = arguments.flag(check_bounds, "check_bounds")
     offsets: Any = None
     masks = []
-    for entry, size, stride in zip(entries, array.shape, array.strides):
-        position = cast(
-            cx, entry, dt.uint64
-        )  # a negative index becomes huge, so one comparison checks both ends
+    # A negative index becomes huge, so one comparison checks both ends.
+    positions = [cast(cx, entry, dt.uint64) for entry in entries]
+    for position, size, stride in zip(positions, array.shape, array.strides):
         if checked:
             masks.append(LT(cx, position, cast(cx, size, dt.uint64)))
         step = MUL(cx, position, cast(cx, stride, dt.uint64))
         offsets = step if offsets is None else ADD(cx, offsets, step)
-    return _elements(cx, array, 0 if offsets is None else offsets, shape, *masks, mask)
+    elements = _elements(cx, array, 0 if offsets is None else offsets, shape, *masks, mask)
+    if not checked and array.ndim > 1:
+        for axis, pair in enumerate(zip(positions, array.shape)):
+            index, limit = (coerce(cx, x, dt.uint64, shape) for x in pair)
+            cx.op(ops.promise_inside, (), index, limit, elements.mask, axis=axis)
+    return elements
 
 
 def at_offsets(cx: Emitter, memory: RawArrayMemory, offset: Any, mask: Any) -> Elements:
