@@ -1,5 +1,7 @@
 """The planning pass: which hints it chooses for which kind of kernel, and that results stay the same."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import interpreter, passes, runtime
+from tileworkbench import bytecode, interpreter, passes, runtime
 from tileworkbench.ir import ops, verify
 from tileworkbench.kernels import attention, products, rowwise
 
@@ -163,6 +165,38 @@ def test_a_plan_that_spills_is_replaced():
     assert compilation.resources.spill_bytes <= 128
     assert entry(compilation.function)[WARPS] == 16
     assert remarks(compilation)[0].message.startswith("Replanned")
+
+
+@ct.kernel
+def sum_until_empty(x, out):
+    total, row = ct.zeros((1, 16), x.dtype), 0
+    while row < x.shape[0]:
+        values = ct.load(x, (row, 0), (1, 16))
+        if ct.sum(values) == 0:
+            break
+        total, row = total + values, row + 1
+    ct.store(out, (0, 0), total)
+
+
+@pytest.mark.toolchain
+def test_a_plan_that_would_hang_is_replaced():
+    args = torch.zeros(4, 16, dtype=torch.int32), torch.zeros(1, 16, dtype=torch.int32)
+    compilation = planned(sum_until_empty, args)
+    assert entry(compilation.function) == {"occupancy": 4}
+    compilation.assemble()
+    assert entry(compilation.function) == {}
+    assert "would hang" in remarks(compilation)[0].message
+    assert compilation.cubin == planned(sum_until_empty, args, planning=False).cubin
+
+    exported = io.BytesIO()
+    convention = ct.compilation.CallingConvention.cutile_python_v2()
+    signature = ct.compilation.KernelSignature.from_kernel_args(sum_until_empty, args, convention)
+    options = {"gpu_code": "sm_90", "output_format": "tileir_bytecode"}
+    ct.compilation.export_kernel(sum_until_empty, [signature], exported, **options)
+    assert entry(bytecode.read(exported.getvalue()).functions[0]) == {}
+
+    with pytest.raises(ct.TileCompilerExecutionError, match="would hang"):
+        planned(sum_until_empty.replace_hints(occupancy=4), args).assemble()
 
 
 @ct.kernel

@@ -1,15 +1,21 @@
-"""From bytecode to the cubin that is launched: replans after a spill, and recovers from a bad plan."""
+"""From bytecode to the launched cubin: replans after a spill or a hang, and recovers from a bad plan."""
 
 import dataclasses
 import warnings
 
 from .. import toolchain
+from ..ir.errors import TileCompilerExecutionError
+from ..passes.base import HANGS
 from .diagnosis import check_installation, explain, save_reproducer
 from .machine_code import MachineCode
 from .options import Options
 from .pipeline import Lowering, Spills, lower
 
 MOST_PLANS = 4
+
+
+def _cost(code: MachineCode) -> int:
+    return HANGS if code.hangs else code.resources.spill_bytes
 
 
 def build(lowering: Lowering, options: Options, opt_level: int) -> tuple[Lowering, MachineCode]:
@@ -19,6 +25,9 @@ def build(lowering: Lowering, options: Options, opt_level: int) -> tuple[Lowerin
     def assemble(attempt: Lowering) -> tuple[Lowering, MachineCode]:
         return attempt, MachineCode(attempt.function, arch, version, opt_level)
 
+    def without_plan() -> Lowering:
+        return lower(lowering.stages[0], dataclasses.replace(options, planning=False))
+
     try:
         attempts = [assemble(lowering)]
     except toolchain.ToolFailure as error:
@@ -27,10 +36,10 @@ def build(lowering: Lowering, options: Options, opt_level: int) -> tuple[Lowerin
         spills: Spills = ()
         while options.planning and len(attempts) < MOST_PLANS:
             last, code = attempts[-1]
-            if not code.resources.spill_bytes:
+            if not _cost(code):
                 break
             hints = {name: value for entry in last.function.hints.values() for name, value in entry.items()}
-            spills += ((hints, code.resources.spill_bytes),)
+            spills += ((hints, _cost(code)),)
             replanned = lower(lowering.stages[0], options, spills)
             if replanned.error or any(replanned.bytecode == earlier.bytecode for earlier, _ in attempts):
                 break
@@ -38,10 +47,19 @@ def build(lowering: Lowering, options: Options, opt_level: int) -> tuple[Lowerin
                 attempts.append(assemble(replanned))
             except toolchain.ToolFailure:
                 break
-        return min(attempts, key=lambda attempt: attempt[1].resources.spill_bytes)
+        best = min(attempts, key=lambda attempt: _cost(attempt[1]))
+        if best[1].hangs and options.planning:
+            best = assemble(without_plan())
+        if best[1].hangs:
+            raise TileCompilerExecutionError(
+                "With these hints tileiras makes a kernel that would hang: its workers wait for more "
+                "registers than the block has. Remove the occupancy hint",
+                lowering.function.loc,
+            )
+        return best
 
     check_installation(arch, version)
-    unplanned = lower(lowering.stages[0], dataclasses.replace(options, planning=False))
+    unplanned = without_plan()
     if unplanned.bytecode == lowering.bytecode:
         raise explain(failure, lowering, arch, version, opt_level, tried="")
     try:

@@ -1,41 +1,41 @@
 """Several compilations of a kernel as one file, with the source's real lines for profilers and debuggers."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Literal
 
 from .. import bytecode, toolchain
 from ..ir.errors import TileCompilerExecutionError
+from ..passes.planning.plan import OCCUPANCY
 from .compilation import Compilation
 
 DebugInfo = Literal["line", "full", "none"]
 
 
 def export_bytecode(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
+    for compilation in compilations:
+        if _has_planned_occupancy(compilation) and toolchain.available():
+            compilation.assemble()  # only the cubin shows whether that plan would hang
     first = compilations[0]
     functions = [compilation.function for compilation in compilations]
     return bytecode.write(functions, first.bytecode_version, arch=first.arch, debug_info=debug_info)
 
 
-def export_cubin(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
-    first = compilations[0]
+def _has_planned_occupancy(compilation: Compilation) -> bool:
+    given, final = (
+        {entry.get(OCCUPANCY) for entry in stage.function.hints.values()} - {None}
+        for stage in (compilation.stages[0], compilation.stages[-1])
+    )
+    return given != final
 
-    def assemble() -> bytes:
-        module = export_bytecode(compilations, debug_info)
+
+def export_cubin(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
+    for compilation in compilations:
+        compilation.assemble()  # replans after a spill or a hang, and explains a failure
+    first, module = compilations[0], export_bytecode(compilations, debug_info)
+    try:
         return toolchain.assemble(
             module, str(first.arch), opt_level=first.opt_level, debug_info=debug_info
         ).cubin
-
-    with contextlib.suppress(toolchain.ToolFailure):
-        cubin = assemble()
-        if not any(
-            c.planning and toolchain.Cubin(cubin, c.symbol).resources.spill_bytes for c in compilations
-        ):
-            return cubin
-    for compilation in compilations:
-        compilation.assemble()  # replans after a spill, and explains a failure
-    try:
-        return assemble()
     except toolchain.ToolFailure as failure:
         raise TileCompilerExecutionError(
             f"{failure} on the exported module, though each signature assembles alone with line information."

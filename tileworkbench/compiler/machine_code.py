@@ -66,7 +66,7 @@ class MachineCode:
     """The cubin of `function`. Making one runs `tileiras` unless it is cached, and may raise ToolFailure."""
 
     def __init__(self, function: Function, arch: str, version: Version, opt_level: int) -> None:
-        self.function = function
+        self.function, self._arch = function, arch
         numbered = bytecode.write([_numbered(function, version)], version, arch=arch)
         self._assembled = toolchain.assemble(numbered, arch, opt_level=opt_level)
         self.seconds = self._assembled.seconds
@@ -87,6 +87,12 @@ class MachineCode:
     @property
     def resources(self) -> toolchain.Resources:
         return self._reader.resources
+
+    @cached_property
+    def hangs(self) -> bool:
+        """Whether the workers would wait for ever for registers that the block does not have."""
+        hints = {**self.function.hints.get("default", {}), **self.function.hints.get(self._arch, {})}
+        return self._reader.registers_short(hints.get(WORKER_WARPS, 0)) > 0
 
     @cached_property
     def ptx_lines(self) -> list[AssemblyLine]:

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from ..ir import Function, Loc, Op, Version
 from ..ir.rewriter import Remark, Rule, rewrite
 
+HANGS = 1 << 30
+"""Stands for the spilled bytes of a plan whose cubin would hang, which is worse than any spill."""
+
 
 @dataclass
 class Context:
@@ -17,7 +20,7 @@ class Context:
     version: Version = Version.V13_5
     planning: bool = True
     spills: tuple[tuple[Mapping[str, int], int], ...] = ()
-    """The entry hints of each earlier plan whose cubin spilled, with the bytes that it spilled."""
+    """The entry hints of each earlier plan whose cubin spilled, with the bytes that it spilled, or `HANGS`."""
     remarks: list[Remark] = field(default_factory=list)
 
     def applied(self, op: Op | None, message: str) -> None:

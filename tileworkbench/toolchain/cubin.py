@@ -4,6 +4,7 @@ import bisect
 import collections
 import io
 import itertools
+import math
 import re
 import struct
 import tempfile
@@ -85,6 +86,21 @@ class Cubin:
             spill_bytes=largest(_FRAME_SIZE, 1) if self._spill_addresses else 0,
             threads=largest(_THREADS, 0),
         )
+
+    def registers_short(self, worker_warps: int) -> int:
+        """How many registers the workers would wait for in vain; 0 unless the kernel is sure to hang.
+
+        A block with helper warps starts with equal shares. The helpers then give registers back, and the
+        workers wait until they can take their larger share from that pool. Given an occupancy, `tileiras`
+        13.5 sizes the share for one group of helpers even where it made two.
+        """
+        found = re.findall(rb"setmaxnreg\.(inc|dec)\S*\s+(\d+)", self._section(".nv_debug_ptx_txt"))
+        taken, kept = ([int(count) for kind, count in found if kind == way] for way in (b"inc", b"dec"))
+        if not taken:
+            return 0
+        threads, workers = self.resources.threads, 32 * max(worker_warps, 4)
+        needed = workers * min(taken) + (threads - workers) * min(kept, default=0)
+        return max(needed - threads * math.ceil(self.resources.registers / 8) * 8, 0)
 
     def spills_by_line(self) -> collections.Counter[int]:
         """How many instructions spill or reload a register, for each line."""

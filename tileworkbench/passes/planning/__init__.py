@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from ...ir import Function, Op, ops
 from ...ir.attributes import Hints
 from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
-from ..base import Context, Pass
+from ..base import HANGS, Context, Pass
 from . import hopper, pointer_loads
 from .plan import OCCUPANCY, WARPS, Choice, Plan
 from .workload import Workload, array_of
@@ -54,7 +54,10 @@ def _first_that_fits(plans: Sequence[Plan], function: Function, context: Context
     for (_, spilled), following in zip(context.spills, plans[1:]):
         if spilled <= plan.spill_allowance:
             break
-        context.choice(None, f"Replanned: an earlier plan spilled {spilled} bytes a thread", function.loc)
+        fault = (
+            "would hang, waiting for registers" if spilled == HANGS else f"spilled {spilled} bytes a thread"
+        )
+        context.choice(None, f"Replanned: an earlier plan {fault}", function.loc)
         plan = following
     return plan
 
