@@ -20,7 +20,7 @@ class Context:
     version: Version = Version.V13_5
     planning: bool = True
     spills: tuple[tuple[Mapping[str, int], int], ...] = ()
-    """The entry hints of each earlier plan whose cubin spilled, with the bytes that it spilled, or `HANGS`."""
+    """The entry hints of each earlier plan whose cubin spilled, with its spilled bytes or `HANGS`."""
     remarks: list[Remark] = field(default_factory=list)
 
     def applied(self, op: Op | None, message: str) -> None:
