@@ -15,8 +15,7 @@ class BackendRemark(NamedTuple):
 def parse_remarks(text: str) -> list[BackendRemark]:
     remarks = []
     loader = yaml.BaseLoader(text)
-    while loader.check_node():
-        node = loader.get_node()
+    while loader.check_node() and (node := loader.get_node()):
         document = loader.construct_document(node)
         details = {name: value for entry in document.get("Args", ()) for name, value in entry.items()}
         details.pop("RemarkId", None)
