@@ -92,9 +92,9 @@ def branch(f: Frame, condition: bool | Tile, then: Callable[[], bool], otherwise
         if name in before and paths[0].get(name) is old and paths[1].get(name) is old:
             continue
         values = [value_on(path, name, draft.loc.line) for path in paths]
-        keep: Keep = (
-            "constants" if any(v is ANY for v in values) and not any(v is old for v in values) else "shared"
-        )
+        # What only one arm gives was made inside that arm, unless it is the value from before.
+        given = [value for value in values if value is not ANY]
+        keep: Keep = "constants" if len(given) == 1 and given[0] is not old else "shared"
         value = merge_variable(cx, name, values, slots, keep, draft.loc.line)
         if value is not ANY:
             f.vars[name] = value
