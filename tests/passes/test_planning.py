@@ -136,7 +136,7 @@ def test_a_large_spill_moves_to_the_next_plan_and_a_small_one_does_not():
     before = planned(rowwise.softmax_kernel, softmax_args(8192)).stages[-2].function
 
     def after(*spilled):
-        context = passes.Context(spills=tuple(({}, size) for size in spilled))
+        context = passes.Context(spills=spilled)
         return entry(passes.PIPELINE[-1].run(before, context))
 
     assert after() == after(16) == {WARPS: 8, "occupancy": 4}

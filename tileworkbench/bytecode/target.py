@@ -4,11 +4,9 @@ import warnings
 from dataclasses import dataclass
 
 from ..ir import Function, Loc, Op, Version, ops, types
-from ..ir.attributes import Hints
+from ..ir.attributes import WARPS, Hints, hints_for
 from ..ir.errors import TileUnsupportedFeatureError
 from ..ir.spec import Attr
-
-_WORKER_WARPS = "num_worker_warps_per_cta"
 
 # Errors speak of what the user wrote, where Tile IR has another name for it.
 _FEATURES = {
@@ -80,7 +78,7 @@ class Target:
     def hints(self, hints: Hints, loc: Loc | None) -> dict[str, dict[str, int]]:
         """`hints` as this version takes them. TMA is allowed unless forbidden, so that goes unsaid."""
         if self.version < Version.V13_3 and self.arch:
-            hints = {self.arch: {**hints.get("default", {}), **hints.get(self.arch, {})}}
+            hints = {self.arch: hints_for(hints, self.arch)}
         spoken = {
             arch: {key: value for key, value in entries.items() if (key, value) != ("allow_tma", True)}
             for arch, entries in hints.items()
@@ -92,14 +90,14 @@ class Target:
     def kernel_hints(self, function: Function) -> Hints:
         hints = self.hints(function.hints, function.loc)
         for entries in hints.values():
-            warps = entries.get(_WORKER_WARPS)
+            warps = entries.get(WARPS)
             if warps is not None and self.version < Version.V13_3:
                 warnings.warn(
                     f"num_worker_warps is ignored: it requires tileiras {Version.V13_3}, "
                     f"but the bytecode version is {self.version}",
                     stacklevel=2,
                 )
-                del entries[_WORKER_WARPS]
+                del entries[WARPS]
             elif warps not in (None, 4, 8):
                 self.require(f"num_worker_warps={warps}", Version.V13_5, function.loc)
         return hints

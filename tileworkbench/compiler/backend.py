@@ -35,11 +35,9 @@ def build(lowering: Lowering, options: Options, opt_level: int) -> tuple[Lowerin
     else:
         spills: Spills = ()
         while options.planning and len(attempts) < MOST_PLANS:
-            last, code = attempts[-1]
-            if not _cost(code):
+            if not (cost := _cost(attempts[-1][1])):
                 break
-            hints = {name: value for entry in last.function.hints.values() for name, value in entry.items()}
-            spills += ((hints, _cost(code)),)
+            spills += (cost,)
             replanned = lower(lowering.stages[0], options, spills)
             if replanned.error or any(replanned.bytecode == earlier.bytecode for earlier, _ in attempts):
                 break

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from .. import bytecode, toolchain
+from ..ir.attributes import OCCUPANCY
 from ..ir.errors import TileCompilerExecutionError
-from ..passes.planning.plan import OCCUPANCY
 from .compilation import Compilation
 
 DebugInfo = Literal["line", "full", "none"]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from .. import bytecode, toolchain
 from ..ir import Block, Function, Loc, Op, Version
+from ..ir.attributes import WARPS, hints_for
 from ..passes import Remark
-from .target import WORKER_WARPS
 
 _FILE = "kernel".ljust(200, "_")
 """Long, to leave room for the real path in the messages of assertions."""
@@ -43,7 +43,7 @@ def _numbered(function: Function, version: Version) -> Function:
 
     # Writing the real bytecode has already warned of a hint that this version drops.
     hints = {
-        arch: {key: value for key, value in entry.items() if key != WORKER_WARPS or version >= Version.V13_3}
+        arch: {key: value for key, value in entry.items() if key != WARPS or version >= Version.V13_3}
         for arch, entry in function.hints.items()
     }
     return Function(function.name, number(function.body), hints, Loc(_FILE, 1, function=function.name))
@@ -91,8 +91,8 @@ class MachineCode:
     @cached_property
     def hangs(self) -> bool:
         """Whether the workers would wait for ever for registers that the block does not have."""
-        hints = {**self.function.hints.get("default", {}), **self.function.hints.get(self._arch, {})}
-        return self._reader.registers_short(hints.get(WORKER_WARPS, 0)) > 0
+        hints = hints_for(self.function.hints, self._arch)
+        return self._reader.registers_short(hints.get(WARPS, 0)) > 0
 
     @cached_property
     def ptx_lines(self) -> list[AssemblyLine]:

@@ -3,7 +3,6 @@
 import os
 import time
 import traceback
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from .options import Options
 
 FRONT_END, BYTECODE, BACK_END = "front end", "bytecode", "tileiras"
 
-Spills = tuple[tuple[Mapping[str, int], int], ...]
+Spills = tuple[int, ...]
 """The entry hints of each plan that has spilled, with the bytes that it spilled."""
 
 

@@ -5,12 +5,12 @@ import dataclasses
 
 from ..bytecode.target import Target
 from ..ir import Function, Version, types
+from ..ir.attributes import CTAS, OCCUPANCY, WARPS
 from ..ir.errors import TileUnsupportedFeatureError
 from ..language.hints import ByTarget, KernelHints
 
 _DEFAULT_ARCHS = ("sm_90", "sm_100", "sm_107")
-WORKER_WARPS = "num_worker_warps_per_cta"
-_ENTRY_HINTS = {"num_ctas": "num_cta_in_cga", "occupancy": "occupancy", "num_worker_warps": WORKER_WARPS}
+_ENTRY_HINTS = {"num_ctas": CTAS, "occupancy": OCCUPANCY, "num_worker_warps": WARPS}
 
 
 def default_arch(function: Function) -> str:

@@ -8,10 +8,15 @@ from .types import Scalar
 Number = bool | int | float
 
 Hints = Mapping[str, Mapping[str, int | bool]]
-"""Tile IR's optimisation hints by target: `{"default": {"latency": 3}, "sm_90": {"allow_tma": False}}`.
+"""Tile IR's optimisation hints by target: `{"default": {"latency": 3}, "sm_90": {"allow_tma": False}}`."""
 
-A function's keys are `num_cta_in_cga`, `occupancy` and `num_worker_warps_per_cta`.
-"""
+WARPS, OCCUPANCY, CTAS = "num_worker_warps_per_cta", "occupancy", "num_cta_in_cga"
+"""The keys of a function's hints."""
+
+
+def hints_for(hints: Hints | None, arch: str | None) -> Mapping[str, int | bool]:
+    """The hints that hold on one target: its own, over the defaults."""
+    return {**hints.get("default", {}), **hints.get(str(arch), {})} if hints else {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..ir import Function, Loc, Op, Version
@@ -19,8 +19,8 @@ class Context:
     arch: str | None = "sm_90"
     version: Version = Version.V13_5
     planning: bool = True
-    spills: tuple[tuple[Mapping[str, int], int], ...] = ()
-    """The entry hints of each earlier plan whose cubin spilled, with its spilled bytes or `HANGS`."""
+    spills: tuple[int, ...] = ()
+    """The bytes that each earlier plan spilled, or `HANGS`."""
     remarks: list[Remark] = field(default_factory=list)
 
     def applied(self, op: Op | None, message: str) -> None:

@@ -26,9 +26,15 @@ def _doc(name: str, summary: str, x: float, fold: Callable[[float], float]) -> s
     return f'{summary}\n\n>>> print(f"{{ct.{name}(ct.full((1,), {x}, ct.float32)):.3f}}")\n[{fold(x):.3f}]'
 
 
-def _real(spec: OpSpec, fold: Callable[..., Any], summary: str, x: float = 0.5) -> Function:
-    """A function of floats that takes no modes. Integers become float32."""
-    rule = Elementwise(spec.name, fold, spec, widens=TO_FLOAT)
+def _real(
+    spec: OpSpec,
+    fold: Callable[..., Any],
+    summary: str,
+    x: float = 0.5,
+    widens: dict[Category, DType] = TO_FLOAT,
+) -> Function:
+    """A function of floats that takes no modes. By default, integers become float32."""
+    rule = Elementwise(spec.name, fold, spec, widens=widens)
 
     def apply(cx: Emitter, x: Any, /) -> Operand:
         return rule(cx, x)
@@ -55,15 +61,6 @@ def _flushable(spec: OpSpec, fold: Callable[..., Any], summary: str) -> Function
     return builtin(apply, name=spec.name, doc=_doc(spec.name, summary + _FLUSH, 4.0, fold))
 
 
-def _whole(spec: OpSpec, fold: Callable[..., Any], summary: str) -> Function:
-    rule = Elementwise(spec.name, fold, spec)
-
-    def apply(cx: Emitter, x: Any, /) -> Operand:
-        return rule(cx, x)
-
-    return builtin(apply, name=spec.name, doc=_doc(spec.name, summary, -1.5, fold))
-
-
 sin = _real(ops.sin, math.sin, "The sine of each angle, in radians.")
 cos = _real(ops.cos, math.cos, "The cosine of each angle, in radians.")
 tan = _real(ops.tan, math.tan, "The tangent of each angle, in radians.")
@@ -75,8 +72,8 @@ exp = _approximable(ops.exp, math.exp, "e to the power of each element.")
 tanh = _approximable(ops.tanh, math.tanh, "The hyperbolic tangent of each element.")
 exp2 = _flushable(ops.exp2, lambda x: 2**x, "2 to the power of each element, which is cheaper than `exp`.")
 rsqrt = _flushable(ops.rsqrt, lambda x: 1 / math.sqrt(x), "One over the square root of each element.")
-floor = _whole(ops.floor, math.floor, "Each float rounded down to a whole number.")
-ceil = _whole(ops.ceil, math.ceil, "Each float rounded up to a whole number.")
+floor = _real(ops.floor, math.floor, "Each float rounded down to a whole number.", -1.5, widens={})
+ceil = _real(ops.ceil, math.ceil, "Each float rounded up to a whole number.", -1.5, widens={})
 
 
 def _magnitude(cx: Emitter, dtype: DType, x: Value) -> Value:

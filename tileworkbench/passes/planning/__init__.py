@@ -5,14 +5,14 @@ applies the first plan that has not spilled too much.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ...ir import Function, Op, ops
-from ...ir.attributes import Hints
+from ...ir.attributes import OCCUPANCY, WARPS, hints_for
 from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ..base import HANGS, Context, Pass
 from . import hopper, pointer_loads
-from .plan import OCCUPANCY, WARPS, Choice, Plan
+from .plan import Choice, Plan
 from .workload import Workload, array_of
 
 _MEASURED_TARGETS = {"sm_90": hopper.plans}
@@ -27,7 +27,7 @@ def plan_hints(function: Function, context: Context) -> Function:
     if arch not in _MEASURED_TARGETS:
         context.declined(None, f"Nothing was measured on {arch or 'this target'}, so the defaults stay")
         return function
-    work, given = Workload(function), _for_target(function.hints, arch)
+    work, given = Workload(function), hints_for(function.hints, arch)
     plan = _first_that_fits(_MEASURED_TARGETS[arch](work, given, context.version), function, context)
     if plan.is_empty:
         context.declined(None, "No hint is known to help a kernel of this shape, so the defaults stay")
@@ -44,14 +44,10 @@ def plan_hints(function: Function, context: Context) -> Function:
     return dataclasses.replace(planned, hints={**function.hints, arch: entry})
 
 
-def _for_target(hints: Hints | None, arch: str | None) -> Mapping[str, int]:
-    return {**hints.get("default", {}), **hints.get(str(arch), {})} if hints else {}
-
-
 def _first_that_fits(plans: Sequence[Plan], function: Function, context: Context) -> Plan:
     """Each spill in the context is that of one of `plans`, in order."""
     plan = plans[0]
-    for (_, spilled), following in zip(context.spills, plans[1:]):
+    for spilled, following in zip(context.spills, plans[1:]):
         if spilled <= plan.spill_allowance:
             break
         fault = (
@@ -72,7 +68,7 @@ def _hint_accesses(function: Function, work: Workload, plan: Plan, context: Cont
         loads = op.spec is ops.load_view_tko
         if (op.result if loads else op["value"]).type.size == 1:
             return None
-        given = _for_target(op["hints"], context.arch)
+        given = hints_for(op["hints"], context.arch)
         added: dict[str, Choice] = {}
         rewriter.note("")
         array = array_of(op, function) if loads and plan.pointer_loads and "allow_tma" not in given else None

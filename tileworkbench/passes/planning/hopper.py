@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...ir import Version, types
-from .plan import CTAS, OCCUPANCY, WARPS, Choice, Plan
+from ...ir.attributes import CTAS, OCCUPANCY, WARPS
+from .plan import Choice, Plan
 from .workload import Workload
 
 DEFAULT_WARPS = 4

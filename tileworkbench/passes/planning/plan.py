@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-WARPS, OCCUPANCY, CTAS = "num_worker_warps_per_cta", "occupancy", "num_cta_in_cga"
-
 
 class Choice(NamedTuple):
     value: int
