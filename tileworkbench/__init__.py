@@ -10,7 +10,8 @@ _EXPORTS = {
     "compiler": ("Compilation",),
     "runtime": ("compile", "device"),
     "debugger": ("debug", "inspect"),
-    "measure": ("check", "check_awkward", "check_stages", "bench", "sweep", "tune"),
+    "checking": ("check", "check_awkward", "check_stages"),
+    "speed": ("bench", "sweep", "tune"),
     "notebook": ("load_ipython_extension",),
     "notebook.cell": ("run_cell",),
 }

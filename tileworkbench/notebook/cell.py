@@ -10,8 +10,8 @@ from typing import Any, cast
 import tileworkbench
 from tileworkbench import debugger, runtime, tile
 from tileworkbench.compiler import Compilation
+from tileworkbench.display.results import Shown
 from tileworkbench.ir.errors import TileError
-from tileworkbench.measure.display import Shown
 
 from .options import Options
 from .recording import LaunchRefused, Recording

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tileworkbench import explorer, measure
+from tileworkbench import explorer, speed
+from tileworkbench.display.text import duration
 from tileworkbench.ir.errors import TileError
 from tileworkbench.ir.location import Loc
-from tileworkbench.measure.display import duration
 
 from .report import Report
 
@@ -33,7 +33,7 @@ def metadata(report: Report) -> dict[str, str]:
         "timings": [
             {"name": row.label, "seconds": row.samples.median, "text": duration(row.samples.median)}
             for timing in report.timings.values()
-            if isinstance(timing, measure.Timing)
+            if isinstance(timing, speed.Timing)
             for row in timing.rows
             if row.samples
         ],

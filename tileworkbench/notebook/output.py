@@ -11,8 +11,9 @@ from IPython.display import DisplayHandle, display
 
 from tileworkbench import explorer, runtime
 from tileworkbench.compiler import Compilation
+from tileworkbench.display.png import png
 
-from . import editor, plots
+from . import editor
 from .report import Report
 
 PREVIEW_AFTER_SECONDS = 0.7
@@ -68,7 +69,7 @@ class CellOutput:
             verdict.update(_bundle(report), raw=True, metadata=editor.metadata(report))
         if figures := report.figures():
             metadata = {"image/png": {"alt": "Error and timing plots"}}
-            display({"image/png": plots.sheet(figures)}, raw=True, metadata=metadata)
+            display({"image/png": png(figures)}, raw=True, metadata=metadata)
 
     def close(self) -> None:
         if self._widget is not None:

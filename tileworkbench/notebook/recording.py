@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from tileworkbench import debugger, measure, runtime
+from tileworkbench import checking, debugger, runtime
 from tileworkbench.compiler import Compilation
 
 from .options import Options
@@ -44,7 +44,7 @@ class CheckRuns:
     """The checks made on one line. `shown` is the first that failed, or else the last."""
 
     line: int
-    shown: measure.Check
+    shown: checking.Check
     reference: Callable[[], Any] | None = None
     kernels: dict[str, None] = field(default_factory=dict)
     count: int = 0
@@ -61,7 +61,7 @@ class Recording:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        with runtime.observe(self._on_launch), measure.observe_checks(self._on_check):
+        with runtime.observe(self._on_launch), checking.observe_checks(self._on_check):
             yield
 
     def _on_launch(self, launch: runtime.Launch) -> None:
@@ -83,7 +83,7 @@ class Recording:
         if any(finding.kind not in HARMLESS_FINDINGS for finding in findings):
             raise LaunchRefused
 
-    def _on_check(self, check: measure.Check) -> None:
+    def _on_check(self, check: checking.Check) -> None:
         line = self._current_line()
         runs = self.checks.setdefault(line, CheckRuns(line, check))
         if not runs.failures:

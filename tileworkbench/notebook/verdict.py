@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tileworkbench import runtime, toolchain
 from tileworkbench.compiler import Compilation
+from tileworkbench.display.text import counted, duration, first_line
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
-from tileworkbench.measure.display import counted, duration, first_line
 from tileworkbench.runtime.devices import gpus
 
 from .banner import Entry, Tone, Verdict

@@ -1,0 +1,58 @@
+"""`tw.check_stages`."""
+
+import pytest
+import torch
+
+import tileworkbench as tw
+import tileworkbench.tile as ct
+from tileworkbench import passes
+from tileworkbench.checking import stages
+from tileworkbench.ir import ops
+
+
+def test_every_stage_of_a_right_kernel_agrees(kernels, randn, device):
+    a, out = randn(70, 70), randn(70, 70)
+    kept = out.clone()
+    result = tw.check_stages(kernels.matmul, (3, 3), (a, a, out, 32, True), lambda: a @ a)
+    assert result.passed and result.culprit is None and torch.equal(out, kept)
+    names = [stage.name for stage in tw.compile(kernels.matmul, (a, a, out, 32, True)).stages]
+    assert [step.name for step in result.steps] == [*names, "bytecode", *["GPU"] * (device == "cuda")]
+
+
+def test_a_wrong_kernel_is_blamed(kernels, randn):
+    x = randn(4, 20)
+    args = x, torch.empty_like(x), 32, ct.PaddingMode.UNDETERMINED
+    result = tw.check_stages(kernels.softmax, (4,), args, lambda x: x.softmax(1))
+    assert (result.culprit, result.stage) == ("kernel", "front end")
+    assert "undefined-padding" in result.summary and result.figure()
+
+
+def test_a_wrong_pass_is_named(kernels, randn):
+    @passes.rule(ops.addf)
+    def subtract(op, rewriter):
+        return rewriter.emit(ops.subf, *op.operands)
+
+    args = randn(64), randn(64), randn(64), 16
+    result = tw.check_stages(kernels.add, (4,), args, extra_passes=[subtract])
+    assert (result.culprit, result.stage) == ("pass", "subtract")
+    assert result.headline == "Results first diverge in the pass 'subtract'"
+
+
+def test_a_failing_kernel_is_reported_not_raised(randn):
+    @ct.kernel
+    def fails(x):
+        ct.assert_(ct.bid(0) > 0)
+
+    assert tw.check_stages(fails, (1,), (randn(4),)).culprit == "kernel"
+
+
+@pytest.mark.gpu
+def test_a_wrong_result_on_the_gpu_alone_is_the_back_ends(kernels, monkeypatch):
+    def faulty(*args, launch=stages.poisoned_launch):
+        run = launch(*args)
+        run.arrays["out"][5] += 1
+        return run
+
+    monkeypatch.setattr(stages, "poisoned_launch", faulty)
+    x = torch.ones(64, device="cuda")
+    assert tw.check_stages(kernels.add, (4,), (x, x, x.clone(), 16), 2 * x).culprit == "back end"

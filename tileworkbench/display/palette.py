@@ -1,0 +1,11 @@
+"""The colours of every plot and HTML fragment."""
+
+INK, CAPTION, GREY, GRID, BLANK = "#24292f", "#57606a", "#8a9199", "#e6e9ec", "#f4f6f8"
+GREEN, AMBER, RED = "#1a7f37", "#9a6700", "#d1242f"
+"""Passed, suspect and failed. All three are dark enough to carry white text."""
+GOLD, WINE = "#f2b134", "#5c0a3c"
+
+OURS, ORANGE, PURPLE = "#1f6fb5", "#e08a1e", "#8e5bb5"
+SERIES = (OURS, ORANGE, "#2a9d8f", PURPLE, "#a9714b", "#c9569b", "#6b7f1f")
+BLUES = ("#d5e5f5", "#a1c5e8", "#5b9bd5", "#14508a")
+"""From light to dark."""

@@ -1,0 +1,72 @@
+"""The bytes and FLOPs of launches, and the measured ceilings that they are held against."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from tileworkbench.checking.history import Run
+from tileworkbench.checking.tensors import span
+from tileworkbench.ir import types
+from tileworkbench.runtime.timing import time_calls
+
+_UNITS = {types.f16: "float16", types.tf32: "TF32", types.f32: "float32", types.f64: "float64"}
+
+
+@dataclass(frozen=True)
+class Work:
+    """`bytes` is the traffic that no cache can save: each element read or written counts once.
+
+    `unit` is the dtype of the products that dominate `flops`. `exact` is false where the kernel's data decide
+    how much it does.
+    """
+
+    bytes: float
+    flops: float
+    unit: str = "float32"
+    exact: bool = True
+
+
+def work_of(runs: Sequence[Run]) -> Work:
+    moved, matrix = 0.0, Counter[types.Scalar]()
+    for run in runs:
+        matrix.update(run.outline.matrix_flops)
+        for name, tensor in run.arrays.items():
+            size = min(tensor.nbytes, len(span(tensor)))
+            accesses = run.accesses(name)
+            for chosen in ([a for a in accesses if a.reads], [a for a in accesses if a.writes]):
+                moved += min(sum(a.elements * max(a.element.bits, 4) / 8 for a in chosen), size)
+    exact = all(run.outline.exact for run in runs)
+    if not matrix:
+        return Work(moved, sum(run.outline.vector_flops for run in runs), "float32", exact)
+    # Beside tensor cores, other arithmetic runs on separate units, and by convention is not counted.
+    return Work(moved, sum(matrix.values()), _UNITS.get(matrix.most_common(1)[0][0], "bfloat16"), exact)
+
+
+def ceilings(device: str, unit: str) -> tuple[float, float]:
+    return copy_bandwidth(device), matmul_rate(device, unit)
+
+
+@functools.cache
+def copy_bandwidth(device: str) -> float:
+    """Bytes a second, read plus written, of torch's copy of an array far larger than the caches."""
+    source = torch.zeros(1 << (24 if device == "cpu" else 27), dtype=torch.int32, device=device)
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / time_calls({0: lambda: target.copy_(source)}, device, seconds=0.05)[0].best
+
+
+@functools.cache
+def matmul_rate(device: str, unit: str) -> float:
+    """FLOPs a second of a large torch matmul in `unit`."""
+    size = 768 if device == "cpu" else 4096
+    dtype = getattr(torch, unit, torch.float32)
+    a = torch.randn(size, size, device=device, generator=torch.Generator(device).manual_seed(0)).to(dtype)
+    out = torch.empty_like(a)
+    settings = torch.backends.cuda.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "tf32" if unit == "TF32" else "ieee"
+    try:
+        return 2 * size**3 / time_calls({0: lambda: torch.mm(a, a, out=out)}, device, seconds=0.05)[0].best
+    finally:
+        settings.fp32_precision = before
