@@ -59,6 +59,11 @@ class Explorer(anywidget.AnyWidget):
             for name, value in self._state().items():
                 setattr(self, name, value)
 
+    def close(self) -> None:
+        """Also closes the layout, a widget of its own that ipywidgets would keep for ever."""
+        super().close()
+        self.layout.close()
+
     def _state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"catalog": self.workspace.catalog(live=True)}
         for number in self.workspace.current[:_PRELOADED_VIEWS]:
