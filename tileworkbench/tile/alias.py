@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from . import private_names
+
 _THEIRS = "cuda.tile"
 _OURS = "tileworkbench.tile"
 _SUBMODULES = ("", ".compilation", ".jax", ".tune")
 # Programs also import public names, such as RoundingMode, from the private modules that define them.
 _DEFINING_MODULES = ("_by_target", "_datatype", "_exception", "_memory_model", "_numeric_semantics", "_stub")
+_PRIVATE_MODULES = ("_bytecode", "_bytecode.version", "_cext", "_compile", "_execution")
 
 
 def install() -> None:
@@ -19,6 +22,7 @@ def install() -> None:
     for suffix in _SUBMODULES:
         sys.modules[_THEIRS + suffix] = importlib.import_module(_OURS + suffix)
     sys.modules.update({f"{_THEIRS}.{name}": sys.modules[_THEIRS] for name in _DEFINING_MODULES})
+    sys.modules.update({f"{_THEIRS}.{name}": private_names for name in _PRIVATE_MODULES})
     vars(_parent_package())["tile"] = sys.modules[_THEIRS]
 
 
