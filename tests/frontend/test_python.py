@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench import toolchain
 from tileworkbench.tile.alias import as_cuda_tile
 
 
@@ -288,6 +289,7 @@ def test_public_names_import_from_cutiles_private_modules():
     [
         ("print(n * Size.TWO, -Size.ONE, n > Size.TWO, max(n, Size.TWO), (5, 6)[Size.ONE])", "6 -1 1 3 6"),
         ("print(ct.full((Size.TWO,), Size.ONE, dtype=ct.int32))", "[1, 1]"),
+        ("print(ct.float32(Size.TWO), (7,) * Size.TWO, (4, 5, 6)[Size.ONE :])", "2.0 (7, 7) (5, 6)"),
         ("s = Size.ONE\nfor i in range(Size.TWO):\n    s += n\nprint(s)", "7"),
         ("print((Size.ONE if n > 5 else Size.TWO) + 1)", "3"),
         ("s = Size.ONE\nif n > 5:\n    s = Size.ONE\nprint(s.name)", "ONE"),
@@ -307,3 +309,18 @@ def test_the_jax_bridge_says_that_it_is_not_supported():
     for name in (OutputPlaceholder, cutile_call):
         with pytest.raises(ct.TileUnsupportedFeatureError, match="JAX bridge is not supported"):
             name((4,))
+
+
+def test_private_names_that_programs_import():
+    with as_cuda_tile():
+        from cuda.tile._bytecode.version import BytecodeVersion
+        from cuda.tile._cext import default_tile_context
+        from cuda.tile._compile import _get_max_supported_bytecode_version
+        from cuda.tile._execution import TileDispatcher
+    assert TileDispatcher is ct.kernel
+    assert _get_max_supported_bytecode_version("") >= BytecodeVersion.V_13_1
+    config = default_tile_context.config
+    usual, config.compiler_timeout_sec = config.compiler_timeout_sec, 7
+    assert toolchain.time_limit() == 7
+    config._limit.close()
+    assert config.compiler_timeout_sec == usual

@@ -1,5 +1,7 @@
 """Limits far above real kernels, past which the front end refuses at once rather than hang."""
 
+from ..ir.errors import TileValueError
+
 CALL_DEPTH = 200
 """Nested calls, recursive ones included."""
 
@@ -11,3 +13,12 @@ EXPANSIONS = 20_000
 
 TILE_ELEMENTS = 1 << 22
 """Elements of one tile."""
+
+LENGTH = 1 << 22
+"""Items of one tuple, or characters of one string."""
+
+
+def check_length(length: int) -> None:
+    """Call it before making a tuple or a string from others."""
+    if length > LENGTH:
+        raise TileValueError(f"This tuple or string would be over the limit of {LENGTH:,} items")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
 
-from tileworkbench.language.dtypes import DType, int32, int64
+from tileworkbench.language.dtypes import DType, bool_, float32, float64, from_foreign, int32, int64
 
 T = TypeVar("T")
 
@@ -124,10 +124,23 @@ class Annotation:
     list: ListAnnotation | None = None
     items: "tuple[Annotation, ...] | None" = None  # tuple[A, B]
     each: "Annotation | None" = None  # tuple[A, ...]
+    dtype: DType | None = None  # a bare dtype, as in `scale: ct.float64`
 
     @property
     def is_tuple(self) -> bool:
         return self.items is not None or self.each is not None
+
+    def passed_as(self, number: bool | int | float) -> DType:
+        """The dtype in which a launch passes a number. The kernel narrows a float32 to a smaller float."""
+        if self.dtype is None:
+            if type(number) is int:
+                return self.scalar.dtype if self.scalar else int32
+            return bool_ if type(number) is bool else float32
+        if self.dtype.is_float:
+            return float64 if self.dtype is float64 else float32
+        if type(number) is float or (self.dtype is bool_ and type(number) is int):
+            raise TypeError(f"is annotated as {self.dtype}, but is the {type(number).__name__} {number}")
+        return self.dtype
 
     def item(self, index: int, length: int) -> "Annotation":
         """The annotation of item `index` when the argument is a tuple of `length` items."""
@@ -201,4 +214,7 @@ def _read(hint: Any, scope: Mapping[str, Any], constant: bool) -> Annotation:
     def first(kind: type) -> Any:
         return next((mark for mark in marks if isinstance(mark, kind)), None)
 
-    return Annotation(constant, first(ScalarAnnotation), first(ArrayAnnotation), first(ListAnnotation))
+    scalar, dtype = first(ScalarAnnotation), from_foreign(hint)
+    return Annotation(
+        constant, scalar, first(ArrayAnnotation), first(ListAnnotation), dtype=None if scalar else dtype
+    )

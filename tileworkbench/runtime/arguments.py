@@ -24,7 +24,11 @@ from .kernel import Kernel
 from .specialise import array_constraint
 
 _PLAIN_ARRAY = ArrayAnnotation()
-_SCALAR_CODES = {dtypes.bool_: "i", dtypes.int32: "i", dtypes.int64: "q", dtypes.float32: "f"}
+_SCALAR_CODES = {
+    **{dtypes.bool_: "i", dtypes.float32: "f", dtypes.float64: "d"},
+    **{dtypes.int8: "b", dtypes.int16: "h", dtypes.int32: "i", dtypes.int64: "q"},
+    **{dtypes.uint8: "B", dtypes.uint16: "H", dtypes.uint32: "I", dtypes.uint64: "Q"},
+}
 
 
 class Slot(NamedTuple):
@@ -218,16 +222,14 @@ class _Binder:
         raise TypeError(f"is a {kind}: pass an array, a number, a list of arrays or a tuple")
 
     def _scalar(self, number: bool | int | float, annotation: Annotation) -> ScalarConstraint:
-        if isinstance(number, bool):
-            dtype = dtypes.bool_
-        elif isinstance(number, float):
+        dtype = annotation.passed_as(number)
+        if dtype.is_float:
             with np.errstate(over="ignore"):
-                dtype, number = dtypes.float32, float(np.float32(number))
-        else:
-            dtype = annotation.scalar.dtype if annotation.scalar else dtypes.int32
-            if number not in dtype.range:
-                advice = ": annotate the parameter ct.ScalarInt64" if number in dtypes.int64.range else ""
-                raise OverflowError(f"is {number}, which does not fit {dtype}{advice}")
+                number = float(dtype.numpy.type(number))
+        elif number not in dtype.range:
+            widens = not annotation.dtype and number in dtypes.int64.range
+            advice = ": annotate the parameter ct.ScalarInt64" if widens else ""
+            raise OverflowError(f"is {number}, which does not fit {dtype}{advice}")
         self.leaves.append(Slot(_SCALAR_CODES[dtype], number))
         return ScalarConstraint(dtype)
 
@@ -245,10 +247,10 @@ class _Binder:
 
 
 def _constant(value: Any) -> ConstantConstraint | None:
-    if (number := _python_number(value)) is not None:
-        return ConstantConstraint(number)
     if value is None or isinstance(value, str | enum.Enum):
         return ConstantConstraint(value)
+    if (number := _python_number(value)) is not None:
+        return ConstantConstraint(number)
     dtype = dtypes.from_foreign(value)
     return ConstantConstraint(dtype) if dtype else None
 

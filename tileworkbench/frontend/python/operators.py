@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...ir.errors import TileTypeError, TileValueError
+from ...ir.errors import TileTypeError
 from .. import limits
 from ..emitter import Emitter
 from ..library import arguments, functions
@@ -98,13 +98,13 @@ def binary(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
     if type(plain(x)) in _NUMERIC and type(plain(y)) in _NUMERIC:
         return op.on_tiles(cx, plain(x), plain(y))
     if op.name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
+        limits.check_length(len(x) + len(y))
         return x + y
     if op.name == "add" and isinstance(x, str | Text) and isinstance(y, str | Text):
         return join([x, y])
-    if op.name == "mul" and {type(known(x)), type(known(y))} in ({tuple, int}, {str, int}):
-        items, count = (x, known(y)) if isinstance(x, tuple | str) else (y, known(x))
-        if len(items) * count > limits.TILE_ELEMENTS:
-            raise TileValueError(f"This repetition is over the limit of {limits.TILE_ELEMENTS:,} items")
+    items, count = (x, known(plain(y))) if isinstance(x, tuple | str) else (y, known(plain(x)))
+    if op.name == "mul" and type(items) in (tuple, str) and type(count) is int:
+        limits.check_length(len(items) * count)
         return items * count
     result = special(cx, x, op.name, y)
     if result is NotImplemented and (result := special(cx, y, f"r{op.name}", x)) is NotImplemented:

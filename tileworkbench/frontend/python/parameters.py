@@ -38,7 +38,8 @@ def parameter(cx: Emitter, name: str, constraint: Any, annotation: Annotation, f
         case ConstantConstraint():
             return adopt(cx, constraint.value, name)
         case ScalarConstraint():
-            return Tile(cx, constraint.dtype, take(types.tile(constraint.dtype.element), name))
+            passed = Tile(cx, constraint.dtype, take(types.tile(constraint.dtype.element), name))
+            return cast(cx, passed, annotation.dtype or constraint.dtype)
         case ArrayConstraint():
             return _array(cx, name, constraint, annotation.array, _regions(name, constraint), take)
         case ListConstraint():
@@ -120,7 +121,7 @@ def _array(
 
 def list_item(cx: Emitter, arrays: ArrayList, index: Any) -> Array:
     """One array of a list, read from the list's table."""
-    element, index = arrays.constraint.element, arguments.index(index, "A list's index")
+    element, index = arrays.constraint.element, arguments.index(arguments.plain(index), "A list's index")
     if type(index) is int and index < 0:
         index = ADD(cx, arrays.length, index)
     words = 1 + 2 * element.ndim

@@ -80,7 +80,7 @@ def _tuple(cx: Emitter, items: Any = (), /) -> tuple[Any, ...]:
 
 def make_slice(cx: Emitter, *bounds: Any) -> slice:
     return slice(
-        *(None if bound is None else arguments.integer(bound, "A slice's bound") for bound in bounds)
+        *(None if b is None else arguments.integer(b, "A slice's bound") for b in arguments.plain(bounds))
     )
 
 
@@ -123,7 +123,7 @@ def _new_scalar(cx: Emitter, dtype: DType, value: Any = 0, /) -> Tile:
         )
     if isinstance(value, str):
         value = _on_constants(float if dtype.is_float else int)(cx, value)
-    return cast(cx, arguments.scalar(value, f"The argument of {dtype}()"), dtype)
+    return cast(cx, arguments.scalar(arguments.plain(value), f"The argument of {dtype}()"), dtype)
 
 
 def _applying(apply: Callable[..., Any], op: operators.Operator) -> Callable[..., Any]:
@@ -155,7 +155,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     dict.items: lambda cx, items, /: tuple(items.items()),
     dataclasses.replace: _replace,
     Slice: lambda cx, start, length, /: Slice(
-        arguments.index(start, "start"), arguments.index(length, "length")
+        arguments.index(arguments.plain(start), "start"), arguments.index(arguments.plain(length), "length")
     ),
     operator.not_: operators.negate,
     operator.getitem: operators.get_item,
