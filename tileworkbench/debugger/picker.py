@@ -19,6 +19,8 @@ _TIGHT = {"description_width": "initial"}
 class Picker(widgets.VBox):
     """`inspection` is the look that it currently shows."""
 
+    _ipython_display_ = None  # that of ipywidgets 7 would hide `_repr_mimebundle_`, and so the static form
+
     def __init__(self, inspection: Inspection) -> None:
         self.inspection = inspection
         self._updating = False
@@ -79,7 +81,10 @@ class Picker(widgets.VBox):
         self.notes.value = "".join(f"<div>{html.escape(text)}</div>" for text in findings)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return super()._repr_mimebundle_(**options) | {
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,  # ipywidgets 7 has no method that gives this
+            "text/plain": repr(self.inspection),
             _STATIC_FALLBACK: {},
             "text/html": self.inspection.html(),
         }

@@ -33,6 +33,7 @@ class Explorer(anywidget.AnyWidget):
     catalog = traitlets.Dict().tag(sync=True)
     preloaded = traitlets.Bytes().tag(sync=True)
     """Answers sent unasked, since a kernel that is waiting for `tileiras` may not hear requests."""
+    _ipython_display_ = None  # that of ipywidgets 7 would hide `_repr_mimebundle_`, and so the static form
 
     def __init__(
         self, compilations: Subject | Iterable[Subject] = (), *, earlier: Iterable[Subject] = ()

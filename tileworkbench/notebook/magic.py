@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_silenced
+from IPython.core.magic import Magics, cell_magic, magics_class
 
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.location import FILE_LABELS
@@ -52,7 +52,6 @@ class TileMagics(Magics):
         file = self.shell.compile.get_code_name(info.raw_cell, info.raw_cell, number)
         FILE_LABELS[file] = f"<cell {number}>"
 
-    @output_can_be_silenced
     @cell_magic
     def tile(self, line: str, cell: str) -> Any:
         """Run a cell of tile kernels, and report the verdict, the compiler's stages and the plots.
@@ -71,6 +70,8 @@ class TileMagics(Magics):
         return None if any(report.value is each for each in shown) else report.value
 
     tile.__doc__ = f"{tile.__doc__}\n{HELP}"
+    # What `@output_can_be_silenced` does, which the IPython 7 of Colab does not have.
+    vars(tile)["_ipython_magic_output_can_be_silenced"] = True
 
     def _source(self, cell: str) -> CellSource:
         body = clean(cell)
