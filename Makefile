@@ -3,10 +3,12 @@ BIN := .venv/bin
 
 .PHONY: lab test lint extension
 
+# Jupyter refuses root without --allow-root, and GPU containers often have no other user. It still listens only on
+# localhost and asks for its token. LAB_FLAGS passes more, as in: make lab LAB_FLAGS="--no-browser --port 8890"
 lab: .venv/installed
-	$(BIN)/jupyter lab notebooks/01_first_kernel.ipynb
+	$(BIN)/jupyter lab --allow-root $(LAB_FLAGS) notebooks/01_first_kernel.ipynb
 
-test: .venv/installed
+test: .venv/installed .venv/colab
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
 
 lint: .venv/installed
@@ -24,3 +26,7 @@ extension: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[test]"
 	touch $@
+
+.venv/colab: tests/package/colab.txt | .venv/installed
+	rm -rf $@
+	$(BIN)/python -m pip install --no-deps --no-compile --target $@ --requirement $<

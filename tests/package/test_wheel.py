@@ -13,8 +13,6 @@ import pytest
 
 from tileworkbench import toolchain
 
-pytest.importorskip("build")
-pytest.importorskip("hatchling")
 pytestmark = pytest.mark.xdist_group("wheel")
 
 CHECKOUT = Path(__file__).parents[2]
@@ -51,12 +49,10 @@ print(json.dumps(session, default=len))
 class Installation:
     """A virtual environment that holds only the wheel, and borrows the dependencies from this one."""
 
-    def __init__(self, root):
+    def __init__(self, root, wheel):
         self.prefix, self.home = root / "environment", root / "my work"
         self.home.mkdir()
-        build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", root, CHECKOUT]
-        subprocess.run(build, check=True)
-        [self.wheel] = root.glob("*.whl")
+        self.wheel = wheel
         venv.create(self.prefix, symlinks=True)
         pip = [sys.executable, "-m", "pip", "--python", self.prefix / "bin" / "python"]
         subprocess.run([*pip, "install", "--no-deps", "--no-index", self.wheel], check=True)
@@ -82,8 +78,8 @@ class Installation:
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("wheel"))
+def installed(tmp_path_factory, wheel):
+    return Installation(tmp_path_factory.mktemp("installed"), wheel)
 
 
 def test_the_wheel_holds_every_source_and_asset(installed):
