@@ -1,151 +1,196 @@
-"""Our kernels' speed on a GPU, side by side with cuTile, cuBLAS, cuDNN and a copy.
+"""Our kernels' speed on a GPU, beside a copy, torch, torch.compile and cuTile.
 
-    python benchmarks/gpu.py [--cutile CHECKOUT] [--only REGEX] [--records FILE]
+    python benchmarks/gpu.py [--only REGEX] [--columns COLUMN ...] [--cutile CHECKOUT] [--json FILE]
+    python benchmarks/gpu.py --only ^everyday --columns copy cuda "fast: backend=cuda fast_math=True"
 
-Prints the tables of docs/benchmarks.md. It needs the cuda-tile package; the samples are read from a checkout
-of github.com/NVIDIA/cutile-python.
+Prints the tables of docs/benchmarks.md. Everything is first compiled in parallel, into empty caches. Then one
+process checks and times each case, and is replaced if a kernel crashes or hangs it.
 """
 
 import argparse
 import contextlib
-import functools
-import importlib.metadata
+import importlib
 import json
 import multiprocessing
 import os
 import re
 import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
+import plain_kernels
 import torch
-from gpu_cases import PLAIN_KERNELS, Case, all_cases
-from gpu_report import Record, report
-from side_by_side import CUTILE, OURS, Recording, record, relative_error
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from gpu_cases import Case
+from gpu_columns import COLUMNS, Columns, Record, columns_for, measure, parse_column, precompile
+from gpu_report import report
+from gpu_sets import all_cases
+from side_by_side import Recording
 
-from tileworkbench.kernels import reference
-from tileworkbench.runtime.timing import time_calls
+import tileworkbench as tw
 
-TOLERANCE = 2e-2
-"""On the norm of the error over the norm of the result. Rounding to bfloat16 gives about 3e-3."""
-STREAMING = ("add", "transpose", "softmax", "rms_norm")
-
-
-def contenders(case: Case, inputs: Sequence[Any]) -> dict[str, Callable[[], Recording]]:
-    """Ways to compile and run one source. Each compiles when it is called."""
-    under = functools.partial(record, case.path, run=lambda module: case.run(module, inputs))
-    found = {"ours": functools.partial(under, OURS), "cuTile": functools.partial(under, CUTILE)}
-    for number, hints in enumerate(case.hints):
-        found[f"cuTile hinted {number}"] = functools.partial(under, CUTILE, hints=hints)
-    if case.hints:
-        found["unplanned"] = functools.partial(under, OURS, planning=False)
-        found["unplanned hinted"] = functools.partial(under, OURS, hints=case.hints[0], planning=False)
-    return dict(found)
+FORK = multiprocessing.get_context("fork")
+"""Children inherit torch and the cases. This process must therefore never touch the GPU."""
+LAUNCHES = {"launch add, the same three tensors": 1, "launch add, other tensors each time": 4}
+"""How many sets of tensors each takes in turn."""
+WORK: dict[str, tuple[Case, Columns]] = {}
 
 
-def fill_caches(checkout: Path | None, number: int) -> None:
-    """Compiles one case in a worker process, so that timing finds its cubins on disk."""
-    case = all_cases(checkout)[number]
-    for contender in contenders(case, case.inputs()).values():
-        contender()
-    torch.cuda.empty_cache()
+def warm_up() -> None:
+    """Loads both back ends, which a user waits for once and not at each edit."""
+    x = torch.empty(64, device="meta")
+    for backend in ("cuda", "tileiras"):
+        with contextlib.suppress(Exception):
+            tw.compile(plain_kernels.add_kernel, (x, x, x, 64), backend=backend).assemble()
 
 
-def torch_call(case: Case, inputs: Sequence[Any]) -> Callable[[], torch.Tensor]:
-    def call() -> torch.Tensor:
-        cudnn = case.function == "causal_attention"
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION) if cudnn else contextlib.nullcontext():
-            return getattr(reference, str(case.function))(*inputs)
-
-    return call
+def compile_one(key: str, column: str) -> float | None:
+    case, columns = WORK[key]
+    return precompile(case, columns[column])
 
 
-def measure(case: Case, seconds: float) -> Record:
-    torch.manual_seed(0)
-    inputs = case.inputs()
-    recordings = {name: contender() for name, contender in contenders(case, inputs).items()}
-    calls: dict[str, Callable[[], object]] = dict(recordings)
-    expected = recordings["cuTile"].output
-    if case.group != "samples":
-        calls["torch"] = torch_call(case, inputs)
-        expected = torch_call(case, inputs)()
-    error = max(relative_error(each.output, expected) for each in recordings.values())
-    if case.group == "library" and case.function in STREAMING:
-        moved = sum(x.nbytes for x in (*inputs, expected))
-        source, target = torch.randn(2, moved // 32 * 4, device="cuda")
-        calls["copy"] = functools.partial(target.copy_, source)
-    samples = time_calls(calls, seconds=seconds, warmup=seconds / 3)
-    ours = recordings["ours"].compilations()
-    return {
-        "group": case.group,
-        "name": case.name,
-        "error": error,
-        "right": error < TOLERANCE,
-        "us": {name: each.median * 1e6 for name, each in samples.items()},
-        "quartiles": {name: [each.low * 1e6, each.high * 1e6] for name, each in samples.items()},
-        "hints": list(case.hints),
-        "hgmma": "HGMMA" in ours[0].sass if case.hints else None,
-        "plans": [sorted({r.message.split(":")[0] for r in c.stages[-1].remarks}) for c in ours],
-        "spills": [each.resources.spill_bytes for each in ours],
-    }
+def compile_all() -> dict[str, dict[str, float]]:
+    """The seconds that each case and column took, where known. A failure shows again when it is timed."""
+    jobs = [
+        (key, column)
+        for key, (_, columns) in WORK.items()
+        for column, compiler in columns.items()
+        if compiler or column == "torch.compile"
+    ]
+    # The slowest go first. The default goes last, to find a forced back end's cubin in the cache.
+    jobs.sort(key=lambda job: {"torch.compile": 0, "tileiras": 1, "default": 3}.get(job[1], 2))
+    seconds: dict[str, dict[str, float]] = {key: {} for key in WORK}
+    with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 16), FORK, warm_up) as pool:
+        for (key, column), future in [(job, pool.submit(compile_one, *job)) for job in jobs]:
+            if not future.exception() and future.result():
+                seconds[key][column] = future.result()
+    return seconds
 
 
-def launch_time(name: str, sets: int) -> Record:
+def launch_time(sets: int, columns: Columns) -> Record:
     """The host's time for a cached launch that takes `sets` sets of tensors in turn."""
     pairs = [torch.randn(2, 1024, device="cuda") for _ in range(sets)]
     recordings = {
-        contender: record(PLAIN_KERNELS, language, lambda module: [module.add(*pair) for pair in pairs])
-        for contender, language in (("ours", OURS), ("cuTile", CUTILE))
+        name: Recording(
+            Path(plain_kernels.__file__), compiler, lambda module: [module.add(*x) for x in pairs]
+        )
+        for name, compiler in columns.items()
+        if compiler
     }
-    times: dict[str, list[float]] = {contender: [] for contender in recordings}
+    times: dict[str, list[float]] = {name: [] for name in recordings}
     for _ in range(100):
-        for contender, recording in recordings.items():
+        for name, recording in recordings.items():
             launch, batch = recording.launch, recording.launches * (200 // sets)  # too few to fill the queue
             torch.cuda.synchronize()
-            start = time.perf_counter()
-            for arguments in batch:
-                launch(*arguments)
-            times[contender].append((time.perf_counter() - start) / len(batch) * 1e6)
-    medians = {contender: statistics.median(each) for contender, each in times.items()}
-    return {"group": "launch", "name": name, "right": True, "us": medians}
+            with recording.compiler.chosen():
+                start = time.perf_counter()
+                for arguments in batch:
+                    launch(*arguments)
+                times[name].append((time.perf_counter() - start) / len(batch) * 1e6)
+    return {"us": {name: statistics.median(each) for name, each in times.items()}, "failed": {}}
+
+
+def time_in_child(
+    keys: list[str], skip: dict[str, str], options: argparse.Namespace, pipe: Connection
+) -> None:
+    """Sends the name of each column as it starts, and each record. `skip` holds for the first case."""
+    try:
+        for key in keys:
+            if key in LAUNCHES:
+                record = launch_time(LAUNCHES[key], dict(options.columns))
+            else:
+                case, columns = WORK[key]
+                left = {name: compiler for name, compiler in columns.items() if name not in skip}
+                record = measure(case, left, options.seconds, pipe.send)
+            pipe.send(record | {"gpu": torch.cuda.get_device_name()})
+            skip = {}
+    except Exception as error:
+        pipe.send(RuntimeError(repr(error)))
+
+
+def time_all(keys: list[str], options: argparse.Namespace) -> Iterator[tuple[str, Record]]:
+    """A record for each key. After a crash, a new process goes on without the column that caused it."""
+    keys, crashed = list(keys), dict[str, str]()
+    while keys:
+        ours, theirs = FORK.Pipe(duplex=False)
+        child = FORK.Process(target=time_in_child, args=(keys, crashed, options, theirs))
+        child.start()
+        theirs.close()
+        column = None
+        try:
+            while keys:
+                if not ours.poll(options.patience):
+                    raise TimeoutError(f"no answer in {options.patience:g} s")
+                message = ours.recv()
+                if isinstance(message, Exception):
+                    raise message
+                if isinstance(message, dict):
+                    yield keys.pop(0), message | {"failed": message["failed"] | crashed}
+                    crashed = {}
+                else:
+                    column = message
+        except (EOFError, TimeoutError, RuntimeError) as error:
+            crashed[column or "all"] = str(error) or "the process died"
+            if column is None:
+                yield keys.pop(0), {"us": {}, "failed": crashed}
+                crashed = {}
+        finally:
+            child.kill()
+            child.join()
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("--only", default="", metavar="REGEX", help="the cases whose 'set name' matches")
+    add(
+        "--columns",
+        nargs="+",
+        type=parse_column,
+        default=list(COLUMNS.items()),
+        metavar="COLUMN",
+        help=f"of {', '.join(COLUMNS)};\nor 'NAME: KEY=VALUE ...' with options, hints and VARIABLES",
+    )
+    add("--cutile", metavar="CHECKOUT", help="also time the samples of github.com/NVIDIA/cutile-python")
+    add("--seconds", type=float, default=0.015, help="of timing for each column of each case")
+    add("--patience", type=float, default=30, help="seconds after which a column counts as hung")
+    add("--json", "--records", type=Path, default=os.devnull, help="write each result here, a JSON line")
+    return parser.parse_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "--cutile", type=Path, metavar="CHECKOUT", help="also time the samples in this checkout"
-    )
-    parser.add_argument("--only", default="", metavar="REGEX", help="the cases whose 'group name' matches")
-    parser.add_argument("--seconds", type=float, default=0.1, help="of timing for each contender")
-    parser.add_argument(
-        "--records", type=Path, default=os.devnull, help="write each result here, a JSON line"
-    )
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("this benchmark needs a GPU")
-    cases = all_cases(options.cutile)
-    chosen = [i for i, case in enumerate(cases) if re.search(options.only, f"{case.group} {case.name}")]
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, 14), multiprocessing.get_context("spawn")) as pool:
-        for number in chosen:
-            pool.submit(fill_caches, options.cutile, number)  # a failure shows again below, with its case
-
-    records = [launch_time("add, the same three tensors", 1), launch_time("add, other tensors each time", 4)]
-    with options.records.open("w", buffering=1) as file:
-        print(*map(json.dumps, records), sep="\n", file=file)
-        for case in (cases[number] for number in chosen):
-            try:
-                records.append(measure(case, options.seconds))
-            except Exception as error:
-                records.append({"group": case.group, "name": case.name, "right": False, "error": repr(error)})
-            print(json.dumps(records[-1]), file=file)
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("cuda-tile", "torch"))
-    print(f"{torch.cuda.get_device_name()}, {versions}\n\n{report(records)}")
-    return 0 if all(each["right"] for each in records) else 1
+    options = parse_options()
+    if not torch.backends.cuda.is_built():
+        sys.exit("This benchmark needs a GPU, and a build of torch for it.")
+    if options.cutile:
+        os.environ["CUTILE_CHECKOUT"] = options.cutile
+    columns = dict(options.columns)
+    for key, case in all_cases().items():
+        if re.search(options.only, key):
+            WORK[key] = case, columns_for(case, columns)
+    if "torch.compile" in columns:
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+        importlib.import_module("torch._inductor.compile_fx")  # once, and not in every child
+    records, start = [], time.perf_counter()
+    with tempfile.TemporaryDirectory() as cache, options.json.open("w", buffering=1) as file:
+        os.environ.update(TILEWORKBENCH_CACHE_DIR=cache, CUDA_CACHE_PATH=cache)
+        compile_seconds = compile_all()
+        compiled = time.perf_counter()
+        launches = [key for key in LAUNCHES if re.search(options.only, key)]
+        for key, record in time_all([*WORK, *launches], options):
+            record["set"], record["name"] = key.split(" ", 1)
+            if key in WORK:
+                case = WORK[key][0]
+                record.update(awkward=case.awkward, hints=case.hints, compile_seconds=compile_seconds[key])
+            records.append(record)
+            print(json.dumps(record), file=file)
+    print(f"Compiled in {compiled - start:.0f} s, timed in {time.perf_counter() - compiled:.0f} s.")
+    print(f"torch {torch.__version__}, {report(records)}")
+    return 1 if any(record["failed"] for record in records) else 0
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """Runs one source file under either implementation of the language, and replays the launches it makes."""
 
-import functools
+import contextlib
 import importlib
+import os
 import re
 import sys
 import types
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -30,50 +31,62 @@ def load(path: Path, language: str) -> types.ModuleType:
     return module
 
 
-@dataclass
+@dataclass(frozen=True)
+class Compiler:
+    """An implementation of the language, and what it is told. `hints` are added to every kernel."""
+
+    language: str = OURS
+    options: Mapping[str, Any] = field(default_factory=dict)
+    hints: Hints = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def chosen(self) -> Iterator[None]:
+        variables = mock.patch.dict(os.environ, self.environment)
+        with (
+            variables if self.environment else contextlib.nullcontext(),
+            runtime.compile_options(**self.options),
+        ):
+            yield
+
+
 class Recording:
-    """The launches that a host function made. Calling it repeats them, without the torch code between."""
+    """A host function that has run once under `compiler`, with its result and the launches that it made."""
 
-    launches: list[tuple[Any, ...]]
-    launch: Callable[..., None]
-    planning: bool
-    output: Any = None
+    def __init__(self, path: Path, compiler: Compiler, run: Callable[[Any], Any]) -> None:
+        self.compiler, self.module, self.run = compiler, load(path, compiler.language), run
+        ct = importlib.import_module(compiler.language)
+        entry_hints = dict(compiler.hints)
+        vars(self.module).update(
+            {name: entry_hints.pop(hint) for hint, name in LOAD_HINTS.items() if hint in entry_hints}
+        )
+        for name, kernel in vars(self.module).items():
+            if entry_hints and isinstance(kernel, ct.kernel):
+                setattr(self.module, name, kernel.replace_hints(**entry_hints))
+        self.launch = ct.launch
+        self.launches: list[tuple[Any, ...]] = []
 
-    def __call__(self) -> None:
-        with runtime.compile_options(planning=self.planning):
+        def launch(stream: Any, *rest: Any) -> None:
+            if compiler.language == CUTILE:  # which has no default stream
+                stream = torch.cuda.current_stream()
+            self.launches.append((stream, *rest))
+            self.launch(*self.launches[-1])
+
+        with compiler.chosen(), mock.patch.object(ct, "launch", launch):
+            self.output = run(self.module)
+
+    def rerun(self) -> None:
+        """Calls the host function again."""
+        with self.compiler.chosen():
+            self.run(self.module)
+
+    def replay(self) -> None:
+        """Repeats the launches, without the torch code between them."""
+        with self.compiler.chosen():
             for launch in self.launches:
                 self.launch(*launch)
 
     def compilations(self) -> list[Any]:
         """What our compiler made of each launch."""
-        return [runtime.compile(kernel, args, planning=self.planning) for _, _, kernel, args in self.launches]
-
-
-def record(
-    path: Path, language: str, run: Callable[[Any], Any], hints: Hints | None = None, planning: bool = True
-) -> Recording:
-    """Calls `run` on the module at `path`, with `hints` added to every kernel."""
-    ct, module = importlib.import_module(language), load(path, language)
-    entry_hints = dict(hints or {})
-    vars(module).update(
-        {name: entry_hints.pop(hint) for hint, name in LOAD_HINTS.items() if hint in entry_hints}
-    )
-    recording = Recording([], ct.launch, planning)
-
-    @functools.cache
-    def hinted(kernel: Any) -> Any:
-        return kernel.replace_hints(**entry_hints) if entry_hints else kernel
-
-    def launch(stream: Any, grid: tuple[int, ...], kernel: Any, args: tuple[Any, ...]) -> None:
-        recording.launches.append((torch.cuda.current_stream(), grid, hinted(kernel), args))
-        with runtime.compile_options(planning=planning):
-            recording.launch(*recording.launches[-1])
-
-    with mock.patch.object(ct, "launch", launch):
-        recording.output = run(module)
-    return recording
-
-
-def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    wide = torch.complex64 if actual.is_complex() else torch.float32
-    return float((actual.to(wide) - expected.to(wide)).norm() / expected.to(wide).norm())
+        with self.compiler.chosen():
+            return [runtime.compile(kernel, args) for _, _, kernel, args in self.launches]
