@@ -1,7 +1,10 @@
 """A workbench for tile GPU kernels: compile, inspect, run, check, debug and tune them."""
 
+import functools
 import importlib
 from typing import Any
+
+from . import viewer
 
 __version__ = "0.1.0"
 
@@ -17,6 +20,7 @@ _EXPORTS = {
 }
 _PACKAGE_OF = {name: package for package, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_PACKAGE_OF)
+viewer.load = functools.partial(importlib.import_module, f"{__name__}.explorer")
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,13 @@ import shlex
 
 import pytest
 
-from tileworkbench import toolchain
+from tileworkbench import runtime, toolchain
+
+
+@pytest.fixture
+def through_tileiras():
+    with runtime.compile_options(backend="tileiras", fallback=False):
+        yield
 
 
 @pytest.fixture

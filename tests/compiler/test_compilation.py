@@ -9,6 +9,8 @@ import tileworkbench.tile as ct
 from tileworkbench import bytecode, passes, toolchain
 from tileworkbench.ir import ops
 
+pytestmark = pytest.mark.usefixtures("through_tileiras")
+
 X = torch.zeros(64)
 SOURCE = """\
 SHIFT = 1.0
@@ -38,7 +40,7 @@ def product(a, b, c, N: ct.Constant[int]):
 def test_stages_follow_the_pipeline_and_keep_their_text():
     compilation = tw.compile(double, (X,), disabled_passes=["cse"])
     names = [stage.name for stage in compilation.stages]
-    assert names == ["front end", *(step.name for step in passes.PIPELINE if step.name != "cse")]
+    assert names == ["front end", *(step.name for step in passes.PIPELINE if step.name != "cse"), "planning"]
     assert "load_view_tko" in compilation.stages[-1].text and "array_load" in compilation.stages[0].text
     assert "cse" in [stage.name for stage in compilation.recompile(disabled_passes=()).stages]
 
@@ -54,7 +56,13 @@ def test_a_failure_keeps_the_earlier_stages():
 
 
 @pytest.mark.parametrize(
-    "options", [{"arch": "sm_75"}, {"bytecode_version": "12.9"}, {"disabled_passes": ["no such pass"]}]
+    "options",
+    [
+        {"arch": "sm_70"},
+        {"backend": "triton"},
+        {"bytecode_version": "12.9"},
+        {"disabled_passes": ["no such pass"]},
+    ],
 )
 def test_bad_options_list_the_choices(options):
     with pytest.raises(ValueError, match="choose"):
@@ -141,12 +149,19 @@ def test_a_spill_is_read_from_the_cubin_and_replanned():
         return dataclasses.replace(function, hints=hints)
 
     args = (*[torch.empty(1024, 1024, dtype=torch.bfloat16, device="meta")] * 3, 256)
-    options = {"arch": "sm_90", "extra_passes": [more_warps_after_a_spill]}
+    options = {
+        "arch": "sm_90",
+        "extra_passes": [passes.Pass("plan", "", more_warps_after_a_spill, after="planning")],
+    }
     compilation = tw.compile(product, args, **options, disabled_passes=["planning"])
-    assert compilation.resources.spill_bytes == 0 and compilation.revision == 1
-    assert (
-        compilation.function.hints["sm_90"]["num_worker_warps_per_cta"] == 8 and "HGMMA" in compilation.sass
-    )
+    stages, bytecode = compilation.stages, compilation.bytecode
+    assert compilation.latest is compilation and compilation.resources.spill_bytes == 0
+    assert (compilation.stages, compilation.bytecode) == (stages, bytecode)
+    final = compilation.final
+    assert final is compilation.latest is final.final and final.cubin == compilation.cubin
+    assert final.function.hints["sm_90"]["num_worker_warps_per_cta"] == 8 and "HGMMA" in compilation.sass
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        compilation.options = None
     remark = next(remark for remark in compilation.backend_remarks if "Tensor Cores" in remark.message)
     assert "ct.mma" in remark.loc.source()
 

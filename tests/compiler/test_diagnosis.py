@@ -15,7 +15,7 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import bytecode, toolchain
+from tileworkbench import bytecode, passes, toolchain
 from tileworkbench.compiler import BrokenInstallation
 
 pytestmark = pytest.mark.toolchain
@@ -26,7 +26,11 @@ def increment(x):
 
 
 def compiled(**options):
-    return tw.compile(ct.kernel(increment), (torch.zeros(64),), **{"planning": False, **options})
+    return tw.compile(
+        ct.kernel(increment),
+        (torch.zeros(64),),
+        **{"planning": False, "backend": "tileiras", "fallback": False, **options},
+    )
 
 
 def test_a_broken_installation_is_not_blamed_on_the_kernel(tileiras):
@@ -40,7 +44,9 @@ def test_a_crash_is_retried_at_lower_levels_and_leaves_a_reproducer(tileiras):
     compilation = compiled()
     with pytest.raises(ct.TileCompilerExecutionError, match=r"(?s)crashed.*opt_level=1") as caught:
         compilation.assemble()
-    assert compilation.failed_stage == "tileiras" and compilation.stages[-1].text
+    failed = caught.value.compilation
+    assert failed is compilation.latest and failed.failed_stage == "tileiras" and failed.stages[-1].text
+    assert compilation.error is None
     before = runs()
     with pytest.raises(ct.TileCompilerExecutionError):
         compilation.assemble()
@@ -70,10 +76,12 @@ def test_a_plan_that_fails_is_dropped_with_a_warning(tileiras):
         )
 
     tileiras("if grep -q occupancy kernel.tileirbc; then exit 5; fi")
-    compilation = compiled(planning=True, arch="sm_90", extra_passes=[plan])
+    compilation = compiled(
+        planning=True, arch="sm_90", extra_passes=[passes.Pass("plan", "", plan, after="planning")]
+    )
     with pytest.warns(RuntimeWarning, match="assembles without them"):
         assert compilation.cubin
-    assert not compilation.function.hints
+    assert not compilation.final.function.hints
 
 
 def test_a_timeout_says_what_works_and_a_longer_limit_tries_again(tileiras):
@@ -82,7 +90,7 @@ def test_a_timeout_says_what_works_and_a_longer_limit_tries_again(tileiras):
     with ct.compiler_timeout(1.5), pytest.raises(ct.TileCompilerTimeoutError, match="(?s)1.5 s.*opt_level=0"):
         compilation.assemble()
     tileiras()
-    assert compilation.cubin and compilation.error is None
+    assert compilation.cubin and compilation.latest.error is None
 
 
 def test_interrupting_the_wait_for_another_threads_assembler_stops_it(tileiras):

@@ -5,7 +5,7 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench.compiler import backend
+from tileworkbench.compiler import assembly
 from tileworkbench.runtime.search import Candidate, _assembled
 
 
@@ -22,7 +22,7 @@ def candidates(tiles):
 def test_every_candidate_comes_back_assembled_or_with_its_error(monkeypatch):
     ready = {candidate.config: candidate for candidate in _assembled(candidates([16, 24, 32]), True)}
     assert isinstance(ready.pop(24).error, ct.TileTypeError)
-    monkeypatch.setattr(backend, "build", lambda *args: pytest.fail("assembled again"))
+    monkeypatch.setattr(assembly, "best_attempt", lambda *args: pytest.fail("assembled again"))
     assert [tw.compile(fill, each.make_args()).cubin[1:4] for each in ready.values()] == [b"ELF", b"ELF"]
 
 

@@ -1,15 +1,15 @@
 """The pipeline as one value: a kernel's stages, its bytecode and, on demand, its machine code."""
 
+from ..backends import AssemblyLine, LaunchShape, Stage
+from ..backends.tileiras.diagnosis import BrokenInstallation, check_installation
 from .compilation import Compilation, compile_kernel
-from .diagnosis import BrokenInstallation, check_installation
-from .machine_code import AssemblyLine
 from .options import Options
-from .pipeline import Stage
 
 __all__ = [
     "AssemblyLine",
     "BrokenInstallation",
     "Compilation",
+    "LaunchShape",
     "Options",
     "Stage",
     "check_installation",

@@ -1,27 +1,29 @@
 """A kernel compiled for one signature and target."""
 
 import dataclasses
-import importlib
 import os
 import re
 import threading
 import time
+import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from .. import frontend, toolchain
+from .. import backends, frontend, toolchain, viewer
+from ..backends import AssemblyLine, Backend, BackendWarning, LaunchShape, MachineCode, Program, Stage
+from ..backends.stages import Failure, run_passes
 from ..ir import Function, Loc, Version
-from ..ir.errors import TileCompilerTimeoutError, TileError
+from ..ir.errors import TileCompilerTimeoutError, TileError, TileUnsupportedFeatureError
 from ..language.hints import KernelHints
 from ..language.signature import KernelSignature, check_parameters
-from ..passes import Remark
-from . import backend, target
-from .machine_code import AssemblyLine, MachineCode
+from ..passes import Context, Remark
+from . import assembly, target
 from .options import Options
-from .pipeline import BACK_END, FRONT_END, Lowering, Stage, lower
 
+FRONT_END = "front end"
 _FRONT_END_PURPOSE = "Turns the Python source into typed IR, for these argument types and constants."
 _RESERVED_SYMBOLS = ("_", "WARP_SZ", "vprintf")
 
@@ -33,13 +35,13 @@ def compile_kernel(
     check_parameters(pyfunc, signature)
     if signature.symbol is None:
         signature = signature.with_symbol(symbol_for(pyfunc.__name__))
-    compilation = Compilation(pyfunc, hints, signature, options.settled())
+    blank = Compilation(pyfunc, hints, signature, options.settled())
     start = time.perf_counter()
     try:
         built = frontend.build(pyfunc, signature)
     except TileError as error:
-        raise compilation._fail(error, FRONT_END) from error.__cause__
-    return compilation._lower(built, time.perf_counter() - start)
+        raise blank._failed(Failure(FRONT_END, error)) from error.__cause__
+    return _lower(blank, built, time.perf_counter() - start)
 
 
 def symbol_for(name: str) -> str:
@@ -48,44 +50,78 @@ def symbol_for(name: str) -> str:
     return f"{symbol}_kernel" if symbol in _RESERVED_SYMBOLS else symbol
 
 
+def _lower(blank: "Compilation", built: Any, seconds: float) -> "Compilation":
+    """Runs the shared passes over what the front end built, and hands the result to a back end."""
+    options = blank.options
+    if options.arch is None and not options.portable:
+        options = dataclasses.replace(options, arch=target.default_arch(built.function))
+    started = dataclasses.replace(blank, options=options, _built=built)
+    function = target.with_hints(built.function, blank.hints, options.arch)
+    first = Stage(FRONT_END, _FRONT_END_PURPOSE, function, seconds)
+    stages, failure = run_passes((first,), options.steps(), started._context)
+    shared = dataclasses.replace(started, _shared=stages)
+    if failure:
+        raise shared._failed(failure)
+    try:
+        backend, choice = backends.choose(shared.function, shared._context, options.backend, options.fallback)
+    except TileError as error:
+        raise shared._failed(Failure(str(options.backend), error)) from None
+    return shared._given_to(backend, choice)
+
+
+@dataclass
+class _Assembly:
+    """What assembling has come to. All threads share it."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    code: MachineCode | None = None
+    outcome: "Compilation | None" = None
+    """The compilation behind `code` if that is another one, or the failed one."""
+    time_limit: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Compilation:
     """Every stage of one kernel, from the front end's IR to SASS. In a notebook it shows as the explorer.
 
-    The stages and the bytecode are there at once. `cubin`, `ptx`, `sass`, `resources` and
-    `backend_remarks` run NVIDIA's assembler on first use, from any thread, and need no GPU.
+    It never changes. `cubin`, `ptx`, `sass`, `resources` and `backend_remarks` run NVIDIA's compiler on
+    first use, from any thread, and need no GPU. If that ends with another plan or back end, `final` is
+    the compilation that they come from.
     """
 
-    def __init__(
-        self, pyfunc: FunctionType, hints: KernelHints, signature: KernelSignature, options: Options
-    ) -> None:
-        self.pyfunc = pyfunc
-        self.hints = hints
-        self.signature = signature
-        self.options = options
-        self.error: TileError | None = None
-        self.failed_stage: str | None = None
-        self.revision = 0
-        """Grows when assembling replaces the stages: after a spill, or a plan that `tileiras` rejects."""
-        self._built: Any = None
-        self._lowering = Lowering()
-        self._code: MachineCode | None = None
-        self._failed_under: float | None = None
-        self._lock = threading.Lock()
+    pyfunc: FunctionType
+    hints: KernelHints
+    signature: KernelSignature
+    options: Options
+    choice: Remark | None = None
+    """Which back end has the kernel, and why."""
+    _built: Any = None
+    _shared: tuple[Stage, ...] = ()
+    _program: Program | None = None
+    _failure: Failure | None = None
+    _assembly: _Assembly = field(default_factory=_Assembly, init=False)
 
-    def _fail(self, error: TileError, stage: str | None) -> TileError:
-        self.error, self.failed_stage = error, stage
-        error.compilation = self
-        return error
+    @property
+    def _context(self) -> Context:
+        return Context(
+            self.arch,
+            self.bytecode_version,
+            self.planning,
+            fast_math=self.options.fast_math,
+            opt_level=self.opt_level,
+        )
 
-    def _lower(self, built: Any, seconds: float) -> "Compilation":
-        self._built = built
-        if self.options.arch is None and not self.options.portable:
-            self.options = dataclasses.replace(self.options, arch=target.default_arch(built.function))
-        function = target.with_hints(built.function, self.hints, self.arch)
-        self._lowering = lower(Stage(FRONT_END, _FRONT_END_PURPOSE, function, seconds), self.options)
-        if self._lowering.error:
-            raise self._fail(self._lowering.error, self._lowering.failed_stage)
-        return self
+    def _failed(self, failure: Failure) -> TileError:
+        """The error, which now carries a failed compilation with these stages."""
+        failure.error.compilation = dataclasses.replace(self, _failure=failure)
+        return failure.error
+
+    def _given_to(self, backend: Backend, choice: Remark) -> "Compilation":
+        program = Program(backend, self._shared, self._context, self.options.steps(backend))
+        planned = dataclasses.replace(self, choice=choice, _program=program)
+        if program.failure:
+            raise planned._failed(program.failure)
+        return planned
 
     def recompile(
         self,
@@ -94,15 +130,24 @@ class Compilation:
         bytecode_version: str | Version | None = None,
         disabled_passes: Iterable[str] | None = None,
         planning: bool | None = None,
+        backend: str | None = None,
+        fast_math: bool | None = None,
+        fallback: bool | None = None,
     ) -> "Compilation":
         """The same front-end IR compiled with some options changed."""
         if self._built is None:
             raise self.error or ValueError("There is nothing to recompile.")
         options = self.options.updated(
-            arch=arch, bytecode_version=bytecode_version, disabled_passes=disabled_passes, planning=planning
+            arch=arch,
+            bytecode_version=bytecode_version,
+            disabled_passes=disabled_passes,
+            planning=planning,
+            backend=backend,
+            fast_math=fast_math,
+            fallback=fallback,
         )
-        other = Compilation(self.pyfunc, self.hints, self.signature, options)
-        return other._lower(self._built, self.stages[0].seconds)
+        blank = Compilation(self.pyfunc, self.hints, self.signature, options)
+        return _lower(blank, self._built, self._shared[0].seconds)
 
     @property
     def name(self) -> str:
@@ -137,23 +182,49 @@ class Compilation:
         return self.options.disabled_passes
 
     @property
+    def opt_level(self) -> int:
+        return self.hints.select(self.arch).get("opt_level", 3)
+
+    @property
+    def backend(self) -> str | None:
+        """The name of the back end; None if compiling failed before one was chosen."""
+        return self._program.backend.name if self._program else None
+
+    @property
+    def error(self) -> TileError | None:
+        return self._failure.error if self._failure else None
+
+    @property
+    def failed_stage(self) -> str | None:
+        """The stage that raised `error`, or the back end's name if assembling did."""
+        return self._failure.stage if self._failure else None
+
+    @property
+    def tile_stages(self) -> Sequence[Stage]:
+        """The stages that are Tile IR. The bytecode is written from the last."""
+        return self._program.tile_stages if self._program else self._shared
+
+    @property
     def stages(self) -> Sequence[Stage]:
-        return self._lowering.stages
+        """The Tile IR stages, then those of the back end's own IR, which are made on first use."""
+        return self._program.lowered.stages if self._program else self._shared
 
     @property
     def function(self) -> Function:
-        """The IR of the last stage."""
-        return self._lowering.function
+        """The last Tile IR."""
+        return self.tile_stages[-1].function
 
     @property
     def interpreted(self) -> Function:
-        """The IR that a launch on the CPU runs: all but planning, whose choices suit only a GPU."""
-        return next(stage.function for stage in reversed(self.stages) if stage.name != "planning")
+        """The IR that a launch on the CPU runs. The back end's own passes suit only a GPU."""
+        owned = {step.name for step in self._program.backend.passes} if self._program else set()
+        return next(stage.function for stage in reversed(self.tile_stages) if stage.name not in owned)
 
     @property
     def remarks(self) -> list[Remark]:
-        """What every pass said."""
-        return [remark for stage in self.stages for remark in stage.remarks]
+        """What every pass said, and which back end was chosen."""
+        said = [remark for stage in self.stages for remark in stage.remarks]
+        return [*said, self.choice] if self.choice else said
 
     @property
     def variables(self) -> Sequence[Any]:
@@ -172,54 +243,112 @@ class Compilation:
     @property
     def bytecode(self) -> bytes:
         """Tile IR bytecode with the source's lines; empty if compiling failed."""
-        return self._lowering.bytecode
+        return self._program.bytecode if self._program else b""
 
     @property
     def bytecode_seconds(self) -> float:
-        return self._lowering.bytecode_seconds
+        return self._program.bytecode_seconds if self._program else 0.0
 
     @property
-    def opt_level(self) -> int:
-        return self.hints.select(self.arch).get("opt_level", 3)
+    def cuda_lines(self) -> Sequence[AssemblyLine]:
+        """The CUDA C++ of the back end "cuda", line by line; empty with `tileiras`."""
+        return self._program.lowered.source if self._program else ()
+
+    @property
+    def cuda(self) -> str:
+        return _text(self.cuda_lines)
 
     def assemble(self) -> MachineCode:
-        """Runs `tileiras`, unless that has been done or the disk cache has the cubin."""
+        """Runs NVIDIA's compiler, unless that has been done or the disk cache has the cubin."""
+        if self._failure:
+            raise self._failure.error.with_traceback(None)
         try:
-            with self._lock:
-                if self._code is None:
-                    self._code = self._assemble()
-                return self._code
+            with self._assembly.lock:
+                return self._assembly.code or self._assemble_once()
         except KeyboardInterrupt:
             if threading.current_thread() is threading.main_thread():
                 toolchain.cancel()  # it may have been waiting for another thread's tileiras
             raise
 
-    def _assemble(self) -> MachineCode:
-        limit = toolchain.time_limit()
-        if self.error and (
-            not isinstance(self.error, TileCompilerTimeoutError) or limit == self._failed_under
-        ):
-            raise self.error.with_traceback(None)
+    def _assemble_once(self) -> MachineCode:
+        """A failure is remembered, unless it lay with the machine or with another time limit."""
+        state, limit = self._assembly, toolchain.time_limit()
+        error = state.outcome.error if state.outcome else None
+        if error and (not isinstance(error, TileCompilerTimeoutError) or limit == state.time_limit):
+            raise error.with_traceback(None)
         try:
-            lowering, code = backend.build(self._lowering, self.options, self.opt_level)
-        except toolchain.ToolchainMissing:
-            raise
+            final, code = self._assemble_or_hand_over()
         except TileError as error:
-            self._failed_under = limit
-            raise self._fail(error, BACK_END) from None
-        self.error = self.failed_stage = None
-        if lowering is not self._lowering:
-            self._lowering = lowering
-            self.revision += 1
+            if not isinstance(error, toolchain.ToolchainMissing):
+                state.outcome, state.time_limit = error.compilation, limit
+            raise
+        final._assembly.code = code
+        state.outcome, state.code = None if final is self else final, code
         return code
+
+    def _assemble_or_hand_over(self) -> tuple["Compilation", MachineCode]:
+        assert self._program
+        try:
+            return self._assemble_best_plan()
+        except TileError as error:
+            other = backends.stand_in(self._program.backend, self._shared[-1].function, self._context)
+            if not (other and self.options.fallback) or isinstance(error, TileCompilerTimeoutError):
+                raise
+            reason = f"backend={other.name}, because {self.backend} failed"
+            try:
+                assembled = self._given_to(other, Remark("choice", reason, self.loc))._assemble_best_plan()
+            except TileError:
+                raise error from None
+            warnings.warn(
+                f"The back end {self.backend} failed on {self.name}, so {other.name} takes over: {error}",
+                BackendWarning,
+                stacklevel=2,
+            )
+            return assembled
+
+    def _assemble_best_plan(self) -> tuple["Compilation", MachineCode]:
+        assert self._program
+        if failure := self._program.lowered.failure:
+            raise self._failed(failure)
+        try:
+            program, code = assembly.best_attempt(self._program)
+        except TileError as error:
+            raise self._failed(Failure(self._program.backend.name, error)) from None
+        return self if program is self._program else dataclasses.replace(self, _program=program), code
+
+    @property
+    def latest(self) -> "Compilation":
+        """`final` once assembling has succeeded, the failed compilation once it has failed, else this one."""
+        return self._assembly.outcome or self
+
+    @property
+    def final(self) -> "Compilation":
+        """The compilation whose stages gave the cubin: this one, unless assembling replanned it."""
+        self.assemble()
+        return self.latest
 
     @property
     def cubin(self) -> bytes:
         return self.assemble().cubin
 
     @property
+    def image(self) -> bytes:
+        """What a GPU loads: the cubin or, for an `arch` such as "compute_75", the PTX."""
+        code = self.assemble()
+        if not self.options.through_ptx:
+            return code.cubin
+        if not code.assembled.ptx:
+            message = f"The back end {self.latest.backend} gives no PTX that a GPU can load"
+            raise TileUnsupportedFeatureError(f"{message}: choose backend='cuda'", self.loc)
+        return code.assembled.ptx.encode() + b"\0"
+
+    @property
+    def launch_shape(self) -> LaunchShape:
+        return self.assemble().launch_shape
+
+    @property
     def backend_seconds(self) -> float | None:
-        """The time that `tileiras` took; None if the cubin came from the cache."""
+        """The time that NVIDIA's compiler took; None if the cubin came from the cache."""
         return self.assemble().seconds
 
     @property
@@ -232,11 +361,11 @@ class Compilation:
 
     @property
     def ptx(self) -> str:
-        return "".join(f"{line.text}\n" for line in self.ptx_lines)
+        return _text(self.ptx_lines)
 
     @property
     def sass(self) -> str:
-        return "".join(f"{line.text}\n" for line in self.sass_lines)
+        return _text(self.sass_lines)
 
     @property
     def resources(self) -> toolchain.Resources:
@@ -248,16 +377,15 @@ class Compilation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the explorer as one self-contained HTML page."""
-        Path(path).write_text(_explorer().page(self), encoding="utf-8")
+        Path(path).write_text(viewer.load().page(self), encoding="utf-8")
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
-        return _explorer().mimebundle(self)
+        return viewer.load().mimebundle(self)
 
     def __repr__(self) -> str:
         outcome = f"failed in {self.failed_stage}" if self.error else f"{len(self.stages)} stages"
         return f"<Compilation of {self.name}: {outcome}>"
 
 
-def _explorer() -> Any:
-    """The explorer lies above the compiler, and loads only when a compilation is shown."""
-    return importlib.import_module("tileworkbench.explorer")
+def _text(lines: Iterable[AssemblyLine]) -> str:
+    return "".join(f"{line.text}\n" for line in lines)

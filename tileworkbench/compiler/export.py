@@ -12,9 +12,8 @@ DebugInfo = Literal["line", "full", "none"]
 
 
 def export_bytecode(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
-    for compilation in compilations:
-        if _has_planned_occupancy(compilation) and toolchain.available():
-            compilation.assemble()  # only the cubin shows whether that plan would hang
+    if toolchain.available():  # only the cubin shows whether a planned occupancy would hang
+        compilations = [each.final if _has_planned_occupancy(each) else each for each in compilations]
     first = compilations[0]
     functions = [compilation.function for compilation in compilations]
     return bytecode.write(functions, first.bytecode_version, arch=first.arch, debug_info=debug_info)
@@ -23,14 +22,13 @@ def export_bytecode(compilations: Sequence[Compilation], debug_info: DebugInfo) 
 def _has_planned_occupancy(compilation: Compilation) -> bool:
     given, final = (
         {entry.get(OCCUPANCY) for entry in stage.function.hints.values()} - {None}
-        for stage in (compilation.stages[0], compilation.stages[-1])
+        for stage in (compilation.tile_stages[0], compilation.tile_stages[-1])
     )
     return given != final
 
 
 def export_cubin(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
-    for compilation in compilations:
-        compilation.assemble()  # replans after a spill or a hang, and explains a failure
+    compilations = [each.final for each in compilations]  # replans, and explains a failure
     first, module = compilations[0], export_bytecode(compilations, debug_info)
     try:
         return toolchain.assemble(

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from ..backends import BACKENDS
+from ..backends.program import BYTECODE
 from ..compiler import Compilation, Stage
-from ..compiler.pipeline import BACK_END, BYTECODE, FRONT_END
+from ..compiler.compilation import FRONT_END
 from ..ir import Op
 from ..passes import PIPELINE
 from .lineage import Step
@@ -60,7 +62,8 @@ def _with_missing(ran: list[StageSummary], compilation: Compilation) -> list[Sta
     """Adds the passes that did not run, because they are off or come after a failure."""
     rail = ran[:1] or [StageSummary(FRONT_END, "ir", "Turns the Python source into typed IR.")]
     pending = ran[1:]
-    for step in PIPELINE:
+    backend = BACKENDS.get(str(compilation.backend))
+    for step in (*PIPELINE, *(backend.passes if backend else ())):
         if step.name in compilation.disabled_passes:
             stage = StageSummary(step.name, "ir", step.purpose, "off", "Switched off.", index=rail[-1].index)
         elif step.name in (names := [stage.name for stage in pending]):
@@ -76,7 +79,7 @@ def _with_missing(ran: list[StageSummary], compilation: Compilation) -> list[Sta
 
 
 def _mark_failure(rail: list[StageSummary], name: str) -> None:
-    position = {FRONT_END: 0, BYTECODE: len(rail) - 3, BACK_END: len(rail) - 2}.get(name)
+    position = {FRONT_END: 0, BYTECODE: len(rail) - 3, **dict.fromkeys(BACKENDS, len(rail) - 2)}.get(name)
     if position is None:
         position = next((i for i, stage in enumerate(rail) if stage.status == "skipped"), len(rail) - 4)
         if rail[position].name != name:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -125,11 +124,10 @@ class View(BaseView):
 
     def __init__(self, compilation: Compilation, sources: Sources | None = None) -> None:
         super().__init__()
-        # Assembling may replace a compilation's stages or fail it, so the view reads a copy of this moment.
         self.compilation = compilation
-        self._seen = seen = copy.copy(compilation)
+        self._seen = seen = compilation.latest
         self.name, self.error = seen.name, seen.error
-        self.revision = _revision(seen)
+        self.revision = _revision(compilation)
         functions = [stage.function for stage in seen.stages]
         locs = [seen.loc, *(op.loc for function in functions[:1] for op in function.ops)]
         self.sources = sources or Sources([*locs, seen.error.loc if seen.error else None])
@@ -223,7 +221,7 @@ class View(BaseView):
 
 
 def _revision(compilation: Compilation) -> str:
-    return f"{compilation.revision} {compilation.failed_stage}"
+    return f"{compilation.latest is not compilation} {compilation.latest.failed_stage}"
 
 
 class BytecodeView(BaseView):

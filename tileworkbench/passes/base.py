@@ -22,6 +22,9 @@ class Context:
     spills: tuple[int, ...] = ()
     """The bytes that each earlier plan spilled, or `HANGS`."""
     remarks: list[Remark] = field(default_factory=list)
+    fast_math: bool = False
+    """Whether a back end may approximate."""
+    opt_level: int = 3
 
     def applied(self, op: Op | None, message: str) -> None:
         """Records a change, at `op` or else about the whole kernel."""

@@ -18,7 +18,6 @@ from . import (
     legalize,
     lower,
     materialize,
-    planning,
     ranges,
     split_loops,
     static_views,
@@ -42,15 +41,16 @@ PIPELINE: tuple[Pass, ...] = (
     static_views.PASS,
     cleanup.PASS,
     legalize.PASS,
-    planning.PASS,
 )
 
 OwnPass = Pass | Rule | Callable[[Function, Context], Function]
 
 
-def pipeline(disabled: Iterable[str] = (), extra: Iterable[OwnPass] = ()) -> tuple[Pass, ...]:
-    """`PIPELINE` with the `extra` passes in their places, and without those named in `disabled`."""
-    passes = list(PIPELINE)
+def pipeline(
+    disabled: Iterable[str] = (), extra: Iterable[OwnPass] = (), last: Iterable[Pass] = ()
+) -> tuple[Pass, ...]:
+    """`PIPELINE` and `last`, with the `extra` passes in their places, less those named in `disabled`."""
+    passes = [*PIPELINE, *last]
     own: set[str] = set()
     for each in map(_as_pass, [extra] if isinstance(extra, Pass | Rule) or callable(extra) else extra):
         if any(each.name == other.name for other in passes):

@@ -1,6 +1,5 @@
 """The `@ct.kernel` decorator, and the compilations that a kernel keeps."""
 
-import dataclasses
 import functools
 import inspect
 import threading
@@ -8,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..compiler import Compilation, Options, compile_kernel
-from ..compiler.options import planning_by_default
 from ..language.annotations import parameter_annotations
 from ..language.constraints import ParameterConstraint
 from ..language.hints import Hint, KernelHints
@@ -82,8 +80,7 @@ class Kernel:
 
     def specialise(self, parameters: tuple[ParameterConstraint, ...], options: Options) -> Compilation:
         """Compiles, unless that has been done and nothing that the kernel read has changed since."""
-        if options.planning is None:
-            options = dataclasses.replace(options, planning=planning_by_default())
+        options = options.with_environment()
         key = (parameters, options)
         with self._lock:
             compilation = self._compilations.get(key)

@@ -130,7 +130,7 @@ def _launch_thoroughly(
         _launch_thoroughly(None, grid, kernel, copies.args, dependent, scope)
         return copies.write_back()
 
-    options = dataclasses.replace(scope.options, arch=target.arch) if target else scope.options
+    options = scope.options.for_gpu(target.arch) if target else scope.options
     compilation = kernel.specialise(bound.parameters, options)
     this = Launch(kernel, grid, tuple(args), stream, compilation, "cuda" if target else "cpu", bound)
     if scope.observers:
@@ -161,7 +161,7 @@ def _run_on_gpu(this: Launch, target: devices.Gpu, handle: int | None, dependent
     kernel, compilation, bound = this.kernel, this.compilation, this.bound
     current = current_stream(target.index, [array.owner for array in bound.arrays[:1]])
     stream = current() if handle is None else handle
-    cubin = compilation.cubin
+    cubin = compilation.image
     with target.current(stream) as context:
         capturing = gpu.is_capturing(stream)
         if scope.trials and not capturing:
@@ -191,6 +191,9 @@ def compile(
     disabled_passes: Iterable[str] | None = None,
     extra_passes: Iterable[Any] | None = None,
     planning: bool | None = None,
+    backend: str | None = None,
+    fast_math: bool | None = None,
+    fallback: bool | None = None,
 ) -> Compilation:
     """Compiles `kernel` as launching it with `args` would, without running it. No GPU is needed.
 
@@ -201,7 +204,7 @@ def compile(
     ... def axpy(x, y, a):
     ...     ct.store(y, (0,), a * ct.load(x, (0,), (64,)) + ct.load(y, (0,), (64,)))
     >>> x = torch.empty(64, device="meta")
-    >>> " fma " in tw.compile(axpy, (x, x, 2.0), arch="sm_100").stages[-1].text
+    >>> " fma " in tw.compile(axpy, (x, x, 2.0), arch="sm_100").tile_stages[-1].text
     True
     """
     bound = bind(kernel, args)
@@ -211,6 +214,9 @@ def compile(
         planning=planning,
         disabled_passes=disabled_passes,
         extra_passes=extra_passes,
+        backend=backend,
+        fast_math=fast_math,
+        fallback=fallback,
     )
     if options.arch is None:
         place = bound.device() or ""

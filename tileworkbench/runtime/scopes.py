@@ -73,6 +73,10 @@ def compile_options(
     planning: bool | None = None,
     disabled_passes: Iterable[str] | None = None,
     extra_passes: Iterable[Any] | None = None,
+    *,
+    backend: str | None = None,
+    fast_math: bool | None = None,
+    fallback: bool | None = None,
 ) -> Iterator[None]:
     """Sets the options of launches, and the defaults of `tw.compile`. A GPU keeps its own architecture."""
     options = current_scope().options.updated(
@@ -81,6 +85,9 @@ def compile_options(
         planning=planning,
         disabled_passes=disabled_passes,
         extra_passes=extra_passes,
+        backend=backend,
+        fast_math=fast_math,
+        fallback=fallback,
     )
     with _changed(options=options):
         yield

@@ -138,7 +138,9 @@ def export_kernel(
     if gpu_code is None and output_format == "cubin":
         raise ValueError("gpu_code is required for a cubin: give an architecture such as 'sm_90'.")
     options = dataclasses.replace(current_scope().options, arch=None, portable=gpu_code is None)
-    options = options.updated(arch=gpu_code, bytecode_version=bytecode_version).settled()
+    options = options.updated(
+        arch=gpu_code, bytecode_version=bytecode_version, backend="tileiras", fallback=False
+    ).settled()
     if gpu_code is None and options.version < Version.V13_3:
         raise TileUnsupportedFeatureError(
             f"Bytecode with no gpu_code requires tileiras 13.3 or later, not {options.version}."

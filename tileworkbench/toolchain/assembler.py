@@ -1,11 +1,12 @@
 """Bytecode to cubin with `tileiras`, through the disk cache."""
 
 import contextlib
+import functools
 import math
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +24,22 @@ _timeouts: list[float | None] = []
 class Assembled:
     cubin: bytes
     remarks: str
-    """As YAML."""
+    """The YAML of `tileiras`, or the log of NVRTC."""
     seconds: float | None
     """None if it came from the cache."""
+    ptx: str = ""
+    """PTX that a GPU can load, which only NVRTC gives."""
+
+    @classmethod
+    def cached(cls, key: str, build: "Callable[[], Assembled]") -> "Assembled":
+        """What the disk cache holds under `key`, or else what `build` gives, which it then holds."""
+        key = cache.make_key(key, "remarks, PTX, cubin")
+        if (entry := cache.load(key)) is not None:
+            remarks, ptx, cubin = entry.split(b"\0", 2)
+            return cls(cubin, remarks.decode(), None, ptx.decode())
+        built = build()
+        cache.store(key, b"\0".join([built.remarks.encode(), built.ptx.encode(), built.cubin]))
+        return built
 
 
 @contextlib.contextmanager
@@ -77,13 +91,12 @@ def assemble(
     flags = ["--gpu-name", arch, f"-O{0 if debug_info == 'full' else opt_level}", *_DEBUG_FLAGS[debug_info]]
     if assembler.newest_version >= Version.V13_4:
         flags += ["--remarks=all", "--remark-format=yaml", f"--remarks-output-file={_REMARKS}"]
-    key = cache.make_key(assembler.fingerprint, flags, bytecode)
-    if cached and (entry := cache.load(key)) is not None:
-        remarks, _, cubin = entry.partition(b"\0")
-        return Assembled(cubin, remarks.decode(), None)
+    run = functools.partial(_run, [assembler.path, INPUT, "-o", _OUTPUT, *flags], bytecode)
+    return Assembled.cached(cache.make_key(assembler.fingerprint, flags, bytecode), run) if cached else run()
 
+
+def _run(command: list[str], bytecode: bytes) -> Assembled:
     start = time.perf_counter()
-    command = [assembler.path, INPUT, "-o", _OUTPUT, *flags]
     with tempfile.TemporaryDirectory(prefix="tileworkbench-") as folder:
         Path(folder, INPUT).write_bytes(bytecode)
         Path(folder, _OUTPUT).touch()
@@ -92,6 +105,4 @@ def assemble(
         cubin, remarks = Path(folder, _OUTPUT).read_bytes(), Path(folder, _REMARKS).read_bytes()
     if not cubin.startswith(b"\x7fELF"):
         raise process.ToolFailure(command, 0, "It wrote no cubin.")
-    if cached:
-        cache.store(key, remarks + b"\0" + cubin)
     return Assembled(cubin, remarks.decode(), time.perf_counter() - start)

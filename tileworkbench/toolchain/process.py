@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
+_OUTPUT_LINES_SHOWN = 12
 _running: dict[subprocess.Popen[str], bool] = {}
 """The tools now running, and whether each has been cancelled."""
 
@@ -22,6 +23,11 @@ class ToolFailure(Exception):
     status: int | None
     output: str
     timeout: float | None = None
+
+    @property
+    def quoted(self) -> str:
+        """The start of the output, to stand in a message."""
+        return "".join(f"  > {line[:300]}\n" for line in self.output.splitlines()[:_OUTPUT_LINES_SHOWN])
 
     def __str__(self) -> str:
         name = Path(self.command[0]).name

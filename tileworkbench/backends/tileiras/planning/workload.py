@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ...analysis.divisibility import Divisibility
-from ...ir import Block, Function, Op, Trait, Value, ops, types
+from ....analysis.divisibility import Divisibility
+from ....ir import Block, Function, Op, Trait, Value, ops, types
 
 _PRODUCTS = (ops.mmaf, ops.mmai, ops.mmaf_scaled)
 _LOADS = (ops.load_view_tko, ops.load_ptr_tko)

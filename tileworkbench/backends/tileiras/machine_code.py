@@ -7,27 +7,19 @@ remark names leads back to one op, and from it to today's source.
 
 import itertools
 import re
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
 
-from .. import bytecode, toolchain
-from ..ir import Block, Function, Loc, Op, Version
-from ..ir.attributes import WARPS, hints_for
-from ..passes import Remark
+from ... import bytecode, toolchain
+from ...ir import Block, Function, Loc, Op, Version
+from ...ir.attributes import WARPS, hints_for
+from ...passes import Context, Remark
+from ..machine_code import MachineCode
 
 _FILE = "kernel".ljust(200, "_")
 """Long, to leave room for the real path in the messages of assertions."""
 _FIRST_OP_LINE = 2
 _MENTION = re.compile(rf'(?:loc\(\S*?)?"?{_FILE}"?:(\d+)(?::\d+)?\]?\)*:? ?')
 _DECLINED = ("Missed", "Failure")
-
-
-class AssemblyLine(NamedTuple):
-    """A line of PTX or SASS, with the source and the op of the last stage that it came from."""
-
-    text: str
-    loc: Loc | None
-    op: Op | None
 
 
 def _numbered(function: Function, version: Version) -> Function:
@@ -62,17 +54,24 @@ def read_diagnostics(output: str, function: Function) -> tuple[str, Loc | None]:
     return _MENTION.sub("", output), next(filter(None, places), None)
 
 
-class MachineCode:
+class TileirasCode(MachineCode):
     """The cubin of `function`. Making one runs `tileiras` unless it is cached, and may raise ToolFailure."""
 
-    def __init__(self, function: Function, arch: str, version: Version, opt_level: int) -> None:
-        self.function, self._arch = function, arch
+    def __init__(self, function: Function, context: Context) -> None:
+        arch, version = str(context.arch), context.version
         numbered = bytecode.write([_numbered(function, version)], version, arch=arch)
-        self._assembled = toolchain.assemble(numbered, arch, opt_level=opt_level)
-        self.seconds = self._assembled.seconds
-        self.cubin = re.sub(
-            rf"{_FILE}:(\d+)(: [^\0]*)".encode(), self._locate_assertion, self._assembled.cubin
-        )
+        assembled = toolchain.assemble(numbered, arch, opt_level=context.opt_level)
+        super().__init__(assembled, function.name, partial(_origin, function))
+        self.function = function
+        if self.reader.registers_short(hints_for(function.hints, arch).get(WARPS, 0)):
+            self.hangs = (
+                "With these hints tileiras makes a kernel that would hang: its workers wait for more "
+                "registers than the block has. Remove the occupancy hint"
+            )
+
+    @cached_property
+    def cubin(self) -> bytes:
+        return re.sub(rf"{_FILE}:(\d+)(: [^\0]*)".encode(), self._locate_assertion, super().cubin)
 
     def _locate_assertion(self, match: re.Match[bytes]) -> bytes:
         """The printf format of an assertion with its real place, padded to the same length."""
@@ -81,38 +80,10 @@ class MachineCode:
         return (prefix + match[2]).ljust(len(match[0]), b"\0")
 
     @cached_property
-    def _reader(self) -> toolchain.Cubin:
-        return toolchain.Cubin(self.cubin, self.function.name)
-
-    @property
-    def resources(self) -> toolchain.Resources:
-        return self._reader.resources
-
-    @cached_property
-    def hangs(self) -> bool:
-        """Whether the workers would wait for ever for registers that the block does not have."""
-        hints = hints_for(self.function.hints, self._arch)
-        return self._reader.registers_short(hints.get(WARPS, 0)) > 0
-
-    @cached_property
-    def ptx_lines(self) -> list[AssemblyLine]:
-        return [AssemblyLine(text, *_origin(self.function, line)) for text, line in self._reader.ptx()]
-
-    @cached_property
-    def sass_lines(self) -> list[AssemblyLine]:
-        return [AssemblyLine(text, *_origin(self.function, line)) for text, line in self._reader.sass()]
-
-    @cached_property
     def remarks(self) -> list[Remark]:
-        """The choices of `tileiras`, then the three ops where it spills most."""
-        remarks = [
-            Remark("declined" if outcome in _DECLINED else "choice", message, *_origin(self.function, line))
-            for outcome, message, line in toolchain.parse_remarks(self._assembled.remarks)
+        """The choices of `tileiras`, then where it spills."""
+        choices = [
+            Remark("declined" if outcome in _DECLINED else "choice", message, *self.origin(line))
+            for outcome, message, line in toolchain.parse_remarks(self.assembled.remarks)
         ]
-        for line, count in self._reader.spills_by_line().most_common(3):
-            message = (
-                f"Registers spill to memory here ({count} instructions). "
-                "Try smaller tiles, more num_worker_warps or a lower occupancy."
-            )
-            remarks.append(Remark("declined", message, *_origin(self.function, line)))
-        return remarks
+        return choices + super().remarks

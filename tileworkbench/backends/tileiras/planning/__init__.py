@@ -7,10 +7,11 @@ applies the first plan that has not spilled too much.
 import dataclasses
 from collections.abc import Sequence
 
-from ...ir import Function, Op, ops
-from ...ir.attributes import OCCUPANCY, WARPS, hints_for
-from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
-from ..base import HANGS, Context, Pass
+from ....ir import Function, Op, ops
+from ....ir.attributes import OCCUPANCY, WARPS, hints_for
+from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
+from ....passes import Context, Pass
+from ....passes.base import HANGS
 from . import hopper, pointer_loads
 from .plan import Choice, Plan
 from .workload import Workload, array_of

@@ -1,21 +1,22 @@
 """Explains a failure of `tileiras`: the installation or the kernel, what works, and a reproducer."""
 
 import contextlib
+import dataclasses
 import shlex
 import shutil
 from pathlib import Path
 
-from .. import bytecode, toolchain
-from ..ir import Block, Function, Version, make_op, ops, verify
-from ..ir.errors import TileCompilerExecutionError, TileCompilerTimeoutError, TileError
-from ..toolchain import cache
-from ..toolchain.assembler import INPUT
-from ..toolchain.tools import INSTALL
-from .machine_code import MachineCode, read_diagnostics
-from .pipeline import Lowering
+from ... import bytecode, toolchain
+from ...ir import Block, Function, Version, make_op, ops, verify
+from ...ir.errors import TileCompilerExecutionError, TileCompilerTimeoutError, TileError
+from ...ir.printer import print_function
+from ...passes import Context
+from ...toolchain import cache
+from ...toolchain.assembler import INPUT
+from ...toolchain.tools import INSTALL
+from .machine_code import TileirasCode, read_diagnostics
 
 _REPRODUCERS_KEPT = 20
-_OUTPUT_LINES_SHOWN = 12
 
 
 class BrokenInstallation(TileCompilerExecutionError, toolchain.ToolchainMissing):
@@ -42,28 +43,20 @@ def check_installation(arch: str, version: Version) -> None:
             ) from None
         raise BrokenInstallation(
             f"The installation is broken, not your kernel: {failure} even on an empty kernel for {arch}.\n"
-            f"{_quote(failure.output)}"
+            f"{failure.quoted}"
             f"{assembler.path} needs ptxas and libnvvm of its own release ({assembler.release}) beside it. "
             f"Run: {INSTALL}"
         ) from None
 
 
-def explain(
-    failure: toolchain.ToolFailure,
-    lowering: Lowering,
-    arch: str,
-    version: Version,
-    opt_level: int,
-    tried: str,
-) -> TileError:
+def explain(failure: toolchain.ToolFailure, function: Function, context: Context, tried: str) -> TileError:
     """The error for a kernel that a working installation fails on. `tried` lists earlier retries."""
-    function = lowering.function
     verify(function)
     output, loc = read_diagnostics(failure.output, function)
     timed_out = failure.status is None
     # Each retry of a slow kernel may take the whole limit again, so there is only one.
-    levels = [level for level in reversed(range(opt_level)) if level == 0 or not timed_out]
-    working = next((level for level in levels if _assembles(function, arch, version, level)), None)
+    levels = [level for level in reversed(range(context.opt_level)) if level == 0 or not timed_out]
+    working = next((level for level in levels if _assembles(function, context, level)), None)
     if working is not None:
         advice = f"It assembles at a lower optimisation level: use @ct.kernel(opt_level={working})."
     else:
@@ -73,33 +66,31 @@ def explain(
     if timed_out:
         advice += " ct.compiler_timeout(seconds) sets the limit."
     message = (
-        f"{failure} on the kernel {function.name} for {arch}; the installation itself works.\n"
-        f"{_quote(output)}{tried}{advice}\n{save_reproducer(failure, lowering)}"
+        f"{failure} on the kernel {function.name} for {context.arch}; the installation itself works.\n"
+        f"{dataclasses.replace(failure, output=output).quoted}{tried}{advice}\n"
+        f"{save_reproducer(failure, function, context)}"
     )
     error = TileCompilerTimeoutError if timed_out else TileCompilerExecutionError
     return error(message.strip(), loc or function.loc)
 
 
-def _assembles(function: Function, arch: str, version: Version, opt_level: int) -> bool:
+def _assembles(function: Function, context: Context, opt_level: int) -> bool:
     try:
-        MachineCode(function, arch, version, opt_level)
+        TileirasCode(function, dataclasses.replace(context, opt_level=opt_level))
     except toolchain.ToolFailure:
         return False
     return True
 
 
-def _quote(output: str) -> str:
-    return "".join(f"  > {line[:300]}\n" for line in output.splitlines()[:_OUTPUT_LINES_SHOWN])
-
-
-def save_reproducer(failure: toolchain.ToolFailure, lowering: Lowering) -> str:
+def save_reproducer(failure: toolchain.ToolFailure, function: Function, context: Context) -> str:
     """Saves the bytecode, the IR and the command, and returns a sentence that says where."""
+    module = bytecode.write([function], context.version, arch=context.arch)
     root = cache.directory() / "reproducers"
-    folder = root / f"{lowering.function.name[:60]}-{cache.make_key(lowering.bytecode, failure.command)[:10]}"
+    folder = root / f"{function.name[:60]}-{cache.make_key(module, failure.command)[:10]}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / INPUT).write_bytes(lowering.bytecode)
-        (folder / "kernel.txt").write_text(lowering.stages[-1].text, encoding="utf-8")
+        (folder / INPUT).write_bytes(module)
+        (folder / "kernel.txt").write_text(print_function(function), encoding="utf-8")
         (folder / "output.txt").write_text(f"{failure}\n{failure.output}\n", encoding="utf-8")
         script = (
             f'#!/bin/sh\ncd "$(dirname "$0")"\nunset CUDA_HOME CUDA_PATH\n{shlex.join(failure.command)}\n'

@@ -8,7 +8,7 @@ predicated instead, so all the pieces are in flight together.
 import math
 from collections.abc import Sequence
 
-from ...ir import Builder, Op, Value, ops, types
+from ....ir import Builder, Op, Value, ops, types
 
 _PADDING = {None: 0, "zero": 0, "neg_zero": -0.0, "nan": math.nan, "pos_inf": math.inf, "neg_inf": -math.inf}
 _NARROW = (types.f16, types.bf16, types.i16, types.i8, types.f8E4M3FN, types.f8E5M2)

@@ -9,8 +9,8 @@ A plan does not know the grid, so each rule must also hold for a launch too smal
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...ir import Version, types
-from ...ir.attributes import CTAS, OCCUPANCY, WARPS
+from ....ir import Version, types
+from ....ir.attributes import CTAS, OCCUPANCY, WARPS
 from .plan import Choice, Plan
 from .workload import Workload
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import bytecode, interpreter, passes, runtime
+from tileworkbench.backends.tileiras import planning
 from tileworkbench.ir import ops, verify
 from tileworkbench.kernels import attention, products, rowwise
 
@@ -22,7 +23,9 @@ def half(*shape):
 
 
 def planned(kernel, args, arch="sm_90", bytecode_version="13.5", **options):
-    return tw.compile(kernel, args, arch=arch, bytecode_version=bytecode_version, **options)
+    return tw.compile(
+        kernel, args, arch=arch, bytecode_version=bytecode_version, backend="tileiras", **options
+    )
 
 
 def entry(function):
@@ -137,7 +140,7 @@ def test_a_large_spill_moves_to_the_next_plan_and_a_small_one_does_not():
 
     def after(*spilled):
         context = passes.Context(spills=spilled)
-        return entry(passes.PIPELINE[-1].run(before, context))
+        return entry(planning.PASS.run(before, context))
 
     assert after() == after(16) == {WARPS: 8, "occupancy": 4}
     assert after(400) == {WARPS: 16, "occupancy": 2}
@@ -163,8 +166,9 @@ def test_a_plan_that_spills_is_replaced():
     compilation = planned(kernel, tuple(torch.zeros(1, 8192) for _ in range(4)))
     assert entry(compilation.function) == {WARPS: 8, "occupancy": 4}
     assert compilation.resources.spill_bytes <= 128
-    assert entry(compilation.function)[WARPS] == 16
-    assert remarks(compilation)[0].message.startswith("Replanned")
+    assert entry(compilation.final.function)[WARPS] == 16
+    assert entry(compilation.function) == {WARPS: 8, "occupancy": 4}
+    assert remarks(compilation.final)[0].message.startswith("Replanned")
 
 
 @ct.kernel
@@ -183,9 +187,8 @@ def test_a_plan_that_would_hang_is_replaced():
     args = torch.zeros(4, 16, dtype=torch.int32), torch.zeros(1, 16, dtype=torch.int32)
     compilation = planned(sum_until_empty, args)
     assert entry(compilation.function) == {"occupancy": 4}
-    compilation.assemble()
-    assert entry(compilation.function) == {}
-    assert "would hang" in remarks(compilation)[0].message
+    assert entry(compilation.final.function) == {}
+    assert "would hang" in remarks(compilation.final)[0].message
     assert compilation.cubin == planned(sum_until_empty, args, planning=False).cubin
 
     exported = io.BytesIO()

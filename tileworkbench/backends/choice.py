@@ -1,0 +1,51 @@
+"""The back ends, and which of them compiles a kernel."""
+
+import warnings
+
+from ..ir import Function
+from ..ir.errors import TileUnsupportedFeatureError
+from ..passes import Context, Remark
+from .interface import Backend, BackendWarning
+from .tileiras import Tileiras
+
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (Tileiras(),)}
+ARCHITECTURES = tuple(
+    sorted(
+        {arch for each in BACKENDS.values() for arch in each.architectures}, key=lambda arch: int(arch[3:])
+    )
+)
+
+
+def preferred(function: Function, context: Context) -> tuple[str, str]:
+    """The back end that should give the faster code, and the reason, to follow "because"."""
+    return "tileiras", "it is the only back end"
+
+
+def choose(
+    function: Function, context: Context, asked: str | None, fallback: bool = True
+) -> tuple[Backend, Remark]:
+    """The back end for this Tile IR, and a remark that says why. `asked` is the user's choice."""
+    name, reason = (asked, "you chose it") if asked else preferred(function, context)
+    backend = BACKENDS[name]
+    objection = backend.objection(function, context)
+    if objection or (not asked and backend.missing()):
+        refusal = f"{name} cannot compile {function.name}, as {objection or 'it is not installed'}"
+        others = [each for each in _others(backend, function, context) if objection or not each.missing()]
+        if others and (fallback or not asked):
+            backend, reason = others[0], refusal
+            if asked:
+                warnings.warn(f"The back end {refusal}. {backend.name} takes over.", BackendWarning, 2)
+        elif objection:
+            raise TileUnsupportedFeatureError(f"The back end {refusal}", function.loc)
+    return backend, Remark("choice", f"backend={backend.name}, because {reason}", function.loc)
+
+
+def stand_in(failed: Backend, function: Function, context: Context) -> Backend | None:
+    """An installed back end that can take over this Tile IR."""
+    return next((each for each in _others(failed, function, context) if not each.missing()), None)
+
+
+def _others(backend: Backend, function: Function, context: Context) -> list[Backend]:
+    return [
+        each for each in BACKENDS.values() if each is not backend and not each.objection(function, context)
+    ]
