@@ -27,6 +27,8 @@ class Options:
     timeout: float | None = None
     arch: str | None = None
     bytecode_version: str | None = None
+    backend: str | None = None
+    fast_math: bool | None = None
 
     @staticmethod
     def parse(line: str) -> Options:
@@ -77,6 +79,8 @@ _FLAGS = [
     _add("--timeout", type=_seconds, metavar="SECONDS", help="the time limit for one launch"),
     _add("--arch", metavar="sm_XX", help="the target, where nothing is launched on a GPU"),
     _add("--bytecode-version", metavar="13.X", help="the Tile IR version to write"),
+    _add("--backend", metavar="NAME", help="cuda or tileiras; by default the compiler chooses"),
+    _add("--fast-math", action="store_const", const=True, help="let the back end cuda approximate"),
 ]
 HELP = _PARSER.format_help()
 

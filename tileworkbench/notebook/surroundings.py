@@ -16,7 +16,15 @@ def surroundings(options: Options) -> Iterator[None]:
     planning = None if options.planning else False
     with ExitStack() as stack:
         try:
-            stack.enter_context(runtime.compile_options(options.arch, options.bytecode_version, planning))
+            stack.enter_context(
+                runtime.compile_options(
+                    options.arch,
+                    options.bytecode_version,
+                    planning,
+                    backend=options.backend,
+                    fast_math=options.fast_math,
+                )
+            )
         except ValueError as error:
             raise FlagError(str(error)) from None
         stack.enter_context(as_cuda_tile())
