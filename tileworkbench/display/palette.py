@@ -1,8 +1,8 @@
 """The colours of every plot and HTML fragment."""
 
 INK, CAPTION, GREY, GRID, BLANK = "#24292f", "#57606a", "#8a9199", "#e6e9ec", "#f4f6f8"
-GREEN, AMBER, RED = "#1a7f37", "#9a6700", "#d1242f"
-"""Passed, suspect and failed. All three are dark enough to carry white text."""
+GREEN, AMBER, RED = "#1f883d", "#b06f00", "#d1242f"
+"""Passed, suspect and failed. Mid tones, which carry white text and read on light and dark pages."""
 GOLD, WINE = "#f2b134", "#5c0a3c"
 
 OURS, ORANGE, PURPLE = "#1f6fb5", "#e08a1e", "#8e5bb5"
