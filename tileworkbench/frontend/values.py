@@ -46,6 +46,8 @@ class Tile:
         self.value = value
         self.constant = constant
         """A scalar known at compile time has no `value`; it is written into the IR where it is used."""
+        if value and value.unsigned is None:
+            value.unsigned = dtype.is_integer and not dtype.signed
 
     @property
     def ndim(self) -> int:

@@ -15,12 +15,14 @@ from .spec import REQUIRED, OpSpec
 class Value:
     """An SSA value. It does not point to its op, so a rewritten op can keep its results."""
 
-    __slots__ = ("name", "type")
+    __slots__ = ("name", "type", "unsigned")
 
     def __init__(self, type: Any, name: str | None = None) -> None:
         self.type = type
         self.name = name
         """The user's variable, if any; names need not be unique."""
+        self.unsigned: bool | None = None
+        """Whether the source made it as an unsigned integer, which the IR's types do not say."""
 
     def __repr__(self) -> str:
         return f"%{self.name or ''}: {self.type}"
