@@ -1,10 +1,17 @@
 """Looking inside a block."""
 
+import gc
+import weakref
+from types import SimpleNamespace
+
+import ipywidgets
 import numpy as np
 import pytest
 
 import tileworkbench.tile as ct
 from tileworkbench import debugger
+from tileworkbench.display import picker as picker_module
+from tileworkbench.display import tile_maps
 
 
 def doubled(tile):
@@ -93,6 +100,89 @@ def test_the_picker_follows_its_controls(look):
     picker.line.value = (__file__, ADD)
     picker.block[0].value = 2
     assert (picker.inspection.line, picker.inspection.block) == (ADD, (2, 0, 0))
+    np.testing.assert_array_equal(look.values, look.select(block=2, line=ADD).values)
+    np.testing.assert_array_equal(look.tile.values, look.values[2])
     bundle = picker.inspection._repr_mimebundle_()
     assert "application/vnd.jupyter.widget-view+json" in bundle and "<img" in bundle["text/html"]
     assert bundle["text/plain"].startswith("Inside row_sums")
+
+
+@ct.kernel
+def copy(x, out, SHAPE: ct.Constant):
+    tile = ct.load(x, (0, 0), SHAPE)
+    ct.store(out, (0, 0), tile)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "dtype"),
+    [
+        ([12348, 12349, 12350, 12351], np.int32),
+        ([12348, 12349, 12350, 12351], np.float32),
+        ([1.00001, 1.00002, 0.5, 2], np.float32),
+        ([200, 255, 0, 127], np.uint8),
+        ([-56, -1, 0, 127], np.int8),
+        ([2**63 + 1, 2**63 + 2, 0, 1], np.uint64),
+    ],
+)
+def test_numbers_show_as_the_kernel_means_them(numbers, dtype):
+    x = np.array([numbers], dtype)
+    stored = debugger.inspect(copy, (1,), (x, x.copy(), (1, 4)))
+    assert stored.values.tolist() == stored.select(op="tile").values.tolist() == [x.tolist()]
+    assert [text.get_text() for text in stored.figure().axes[0].texts] == list(map(str, numbers))
+
+
+def test_the_pointer_reads_out_a_large_tile():
+    x = np.arange(64 * 100, dtype=np.float32).reshape(64, 100)
+    look = debugger.inspect(copy, (1,), (x, x.copy(), (64, 128)), op="tile")
+    image, figure = look.widget().image, look.figure(0)
+    figure.draw_without_rendering()
+    (panel,) = tile_maps.panels(figure, look.tiles)
+    for column, expected in (70, "[40, 70] = 4070.0"), (110, "[40, 110] = undefined"), (-9, ""):
+        image.pointer = [
+            panel.left + (column + 0.5) / 128 * panel.width,
+            panel.top + 40.5 / 64 * panel.height,
+        ]
+        assert image.readout == expected
+
+
+def live_widgets():
+    gc.collect()
+    return len(ipywidgets.widget._instances)
+
+
+def test_a_display_leaves_nothing_behind(monkeypatch):
+    monkeypatch.setattr(picker_module, "get_ipython", lambda: None)
+    before = live_widgets()
+    look = debugger.inspect(row_sums, (3,), (X, np.zeros(6, np.float32)))
+    look._repr_mimebundle_()
+    shown = live_widgets()
+    look._repr_mimebundle_()
+    assert live_widgets() == shown > before
+    look = weakref.ref(look)
+    assert live_widgets() == before and look() is None
+
+
+def test_running_a_cell_again_closes_its_last_inspection(monkeypatch):
+    shell = SimpleNamespace(parent_header={"metadata": {"cellId": "a"}}, execution_count=1, user_ns={})
+    monkeypatch.setattr(picker_module, "get_ipython", lambda: shell)
+    monkeypatch.setattr(picker_module, "_on_screen", {})
+    results = [debugger.inspect(row_sums, (3,), (X, np.zeros(6, np.float32)), block=1) for _ in range(3)]
+    shell.user_ns["kept"] = results[0]
+    for look in results:
+        shell.execution_count += 1
+        look._repr_mimebundle_()
+    assert results[0].select(block=2).block == results[2].select(block=2).block == (2, 0, 0)
+    with pytest.raises(ValueError, match="closed"):
+        results[1].select(block=2)
+    assert results[1].values.shape == (1, 2)
+
+
+def test_inside_a_host_function():
+    def twice(x):
+        for _ in range(2):
+            x, given = np.zeros_like(x), x + 1
+            ct.launch(None, (1,), copy, (given, x, (1, 2)))
+
+    assert debugger.inspect(twice, (np.zeros((1, 2)),), launch=1).values.tolist() == [[[2, 2]]]
+    with pytest.raises(ValueError, match="0: copy, 1: copy"):
+        debugger.inspect(twice, (np.zeros((1, 2)),), launch="other")

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import tileworkbench.tile as ct
+from tileworkbench import debugger
+from tileworkbench.debugger.trial import prepare
 
 PADDING = "undefined-padding"
 ZERO = ct.PaddingMode.ZERO
@@ -132,3 +134,29 @@ def test_a_branch_on_padding(blame):
             ct.scatter(out, (0, 0), 1.0)
 
     assert "the branch" in blame(flag, (1,), rows(), (PADDING, "ct.load")).message
+
+
+@ct.kernel
+def total_by_block(x, out):
+    ct.atomic_add(out, 0, ct.sum(ct.load(x, (ct.bid(0),), (64,))))
+
+
+@ct.kernel
+def total_by_stride(x, out):
+    for i in range(ct.bid(0), ct.num_tiles(x, 0, (64,)), ct.num_blocks(0)):
+        ct.atomic_add(out, 0, ct.sum(ct.load(x, (i,), (64,))))
+
+
+@ct.kernel
+def clipped(x, out):
+    ct.store(out, (ct.bid(0),), ct.load(x, (ct.bid(0),), (64,)) + 1)
+
+
+@pytest.mark.parametrize("size", [64 * 30, 64 * 30 - 1, (1 << 20) + 5])
+@pytest.mark.parametrize("kernel", [total_by_block, total_by_stride, clipped])
+def test_the_quick_question_looks_at_the_blocks_on_the_edge(kernel, size):
+    grid = (1000 if size > 1 << 20 else 20,) if kernel is total_by_stride else (ct.cdiv(size, 64),)
+    x, out = np.ones((2, size), np.float32)
+    found = debugger.undefined_padding(prepare(kernel, grid, (x, out)))
+    assert [finding.kind for finding in found] == [PADDING] * (kernel is not clipped and size % 64 > 0)
+    assert (out == 1).all()

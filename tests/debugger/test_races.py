@@ -141,8 +141,72 @@ def test_overlapping_arguments(blame):
         ct.store(out, (i,), ct.load(x, (i,), (8,)) + ct.load(y, (i,), (8,)))
 
     whole, other = ints(64, 32)
-    for out in whole[:32], whole[4:36]:
-        finding = blame(add, (4,), (whole[:32], other, out), ("race", "ct.store"))
-        assert "`x` and `out` overlap" in finding.message
+    finding = blame(add, (4,), (whole[:32], other, whole[4:36]), ("race", "ct.store"))
+    assert "`x` and `out` overlap" in finding.message
+    blame(add, (4,), (whole[:32], other, whole[:32]))
+    blame(add, (4,), (whole[:32], other, whole[16:48]), ("race", "ct.store"))
+    blame(add, (2,), (whole[:32], other, whole[16:48]))
     blame(add, (4,), (whole[::2], other, whole[1::2]))
     blame(add, (4,), (whole[:32], whole[:32], other))
+
+
+@pytest.mark.parametrize("use", ["unread", "two passes", "swap", "read back", "first tile"])
+def test_in_place_is_safe_only_where_the_store_comes_of_the_load(blame, use):
+    @ct.kernel
+    def kernel(x, out):
+        i = 2 * ct.bid(0)
+        if use == "unread":
+            ct.store(out, (i,), ct.ones((4,), ct.int32))
+        elif use == "two passes":
+            total = 0
+            for k in range(2):
+                total += ct.sum(ct.load(x, (i + k,), (4,)))
+            for k in range(2):
+                ct.store(out, (i + k,), ct.load(x, (i + k,), (4,)) - total)
+        elif use == "swap":
+            low = ct.load(x, (i,), (4,))
+            ct.store(out, (i,), ct.load(x, (i + 1,), (4,)))
+            ct.store(out, (i + 1,), low)
+        elif use == "read back":
+            ct.store(out, (i,), ct.ones((4,), ct.int32))
+            ct.store(out, (i + 1,), ct.load(x, (i,), (4,)))
+        else:
+            ct.store(out, (i,), ct.load(x, (0,), (4,)))
+
+    (x,) = ints(24)
+    blame(kernel, (3,), (x, x), *[("race", "ct.store(out, (i,)")] * (use not in ("unread", "two passes")))
+
+
+@ct.kernel
+def place(keys, values, out):
+    key, value = ct.load(keys, (ct.bid(0),), (4,)), ct.load(values, (ct.bid(0),), (4,))
+    ct.scatter(out, key, value, mask=value >= 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "clash"),
+    [
+        ([3, 1, 2, 0], [1, 2, 3, 4], False),
+        ([3, 1, 2, 1], [1, 2, 3, 4], True),
+        ([3, 1, 2, 1], [1, 2, 3, 2], False),
+        ([3, 1, 2, 1], [1, -1, 3, 4], False),
+        ([9, 1, 2, 9], [1, 2, 3, 4], False),
+    ],
+    ids=["distinct", "duplicate", "equal values", "masked", "out of bounds"],
+)
+def test_duplicate_indices_in_one_scatter(blame, keys, values, clash):
+    args = np.array([7, 6, 5, 4, *keys]), np.array([0, 0, 0, 0, *values]), np.zeros(8, int)
+    if finding := blame(place, (2,), args, *[("race", "ct.scatter")] * clash):
+        assert "[1] and [3]" in finding.message and "out[1]" in finding.message and finding.block == (1, 0, 0)
+
+
+def test_duplicate_rows_in_one_store(blame):
+    @ct.kernel
+    def rows(keys, x, out):
+        ct.store_advanced_indexing(
+            out, (ct.load(keys, (0,), (2,)), ct.Slice(0, 4)), ct.load(x, (0, 0), (2, 4))
+        )
+
+    x, out = np.arange(8).reshape(2, 4), np.zeros((3, 4), int)
+    blame(rows, (1,), (np.array([2, 0], np.int32), x, out))
+    blame(rows, (1,), (np.array([2, 2], np.int32), x, out), ("race", "store_advanced"))

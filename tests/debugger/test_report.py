@@ -88,7 +88,93 @@ def test_no_false_alarm_on_the_library(name, dtype):
     generator = torch.Generator().manual_seed(0)
     args = [torch.randn(shape, generator=generator).to(dtype) for shape in LIBRARY[name]]
     labels = [torch.arange(5)] if name == "cross_entropy" else []
-    reports = []
-    with runtime.observe(lambda launch: reports.append(tw.debug(launch.kernel, launch.grid, launch.args))):
-        getattr(kernels, name)(*args, *labels)
-    assert reports and all(report.passed for report in reports), reports
+    report = tw.debug(getattr(kernels, name), (*args, *labels))
+    assert report.passed and report.checked, report
+
+
+@ct.kernel
+def row_sum(x, out):
+    row = ct.load(x, (ct.bid(0), 0), (1, 32))
+    ct.store(out, (ct.bid(0),), ct.sum(row, axis=1))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_host_function_has_each_launch_checked(device):
+    def centred(x):
+        totals = x.new_empty(len(x))
+        for _ in range(2):
+            ct.launch(None, (len(x),), row_sum, (x, totals))
+        return x.sub_(totals[:, None])
+
+    x = torch.ones(3, 20, device=device)
+    report = tw.debug(centred, (x,))
+    assert [finding.kind for finding in report.findings] == ["undefined-padding"] and not report
+    assert "all 6 blocks of 2 launches" in report.summary and (x == 1).all()
+    assert tw.debug(lambda: centred(torch.ones(3, 32, device=device)))
+
+
+def test_a_host_function_is_stopped_before_a_harmful_launch():
+    def host(x):
+        ct.launch(None, (4, 3), checked, (x,))
+        raise AssertionError("not reached")
+
+    report = tw.debug(host, (np.zeros(12),))
+    assert report.harmful and "stopped before checked" in report.summary
+
+
+def test_a_call_that_checks_nothing_is_refused():
+    with pytest.raises(ValueError, match="launched no kernel"):
+        tw.debug(torch.relu, (torch.ones(2),))
+    with pytest.raises(TypeError, match="as a tuple"):
+        tw.debug(torch.relu, torch.ones(2))
+    with pytest.raises(TypeError, match="kernel, grid, args"):
+        tw.debug(row_sum, (np.ones(2), np.ones(2)))
+
+
+def test_a_finding_is_waived_by_its_line():
+    args = np.ones((3, 20)), np.zeros(3)
+    line = tw.debug(row_sum, (3,), args).findings[0].line
+    report = tw.debug(row_sum, (3,), args, waive=[line])
+    assert report.passed and [finding.line for finding in report.waived] == [line]
+    assert "(1 waived)" in report.headline and not tw.debug(row_sum, (3,), args, waive=line + 1)
+
+
+def test_a_comment_waives_its_kind_and_hides_no_other_race():
+    @ct.kernel
+    def flags(out):
+        ct.scatter(out, 0, 1)  # tw: waive[race] every block sets the same flag
+        ct.scatter(out, 1, ct.bid(0))
+        ct.scatter(out, 2 + ct.bid(0), 1 // ct.bid(0))  # tw: waive[race]
+
+    @ct.kernel
+    def misspelt(out):
+        ct.scatter(out, 0, 1)  # tw: waive[rase]
+
+    report = tw.debug(flags, (3,), (np.zeros(8, np.int32),))
+    first = report.waived[0].line
+    assert [(f.kind, f.line - first) for f in report.findings] == [("race", 1), ("undefined-arithmetic", 2)]
+    with pytest.raises(ValueError, match="'rase'"):
+        tw.debug(misspelt, (3,), (np.zeros(8, np.int32),))
+
+
+@ct.kernel
+def slow(out, divisor):
+    ct.scatter(out, 0, 1 // divisor)
+    for i in range(2**31 - 1):
+        ct.scatter(out, 1, i)
+
+
+@pytest.mark.parametrize("tool", [tw.debug, tw.inspect])
+def test_the_time_limit_is_obeyed(tool):
+    args = np.zeros(2, np.int32), 1
+    with pytest.raises(runtime.KernelTimeout, match="0.02 s") as stopped, runtime.guarded(0.02):
+        tool(slow, (1,), args)
+    assert "for i in range" in stopped.value.loc.source()
+    with pytest.raises(runtime.KernelTimeout, match="0.01 s"):
+        tool(slow, (1,), args, timeout=0.01)
+
+
+def test_findings_from_before_the_time_limit_are_kept():
+    report = tw.debug(slow, (1,), (np.zeros(2, np.int32), 0), timeout=0.2)
+    assert [finding.kind for finding in report.findings] == ["undefined-arithmetic"]
+    assert "time limit of 0.2 s; what follows was not checked" in report.summary

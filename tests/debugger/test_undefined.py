@@ -146,7 +146,56 @@ def test_a_row_that_is_masked_whole_makes_nan(blame):
 @pytest.mark.parametrize("given", [np.inf, np.nan])
 def test_what_the_arguments_bring_is_not_the_kernels_doing(blame, given):
     x, y, out = np.full((3, 4), given, np.float32)
-    blame(elementwise(lambda a, b: a * 2 - b), (1,), (x, y, out))
+    blame(elementwise(lambda a, b: a * 2 + b), (1,), (x, y, out))
+
+
+def test_a_new_nan_from_infinite_arguments_is_the_kernels_doing(blame):
+    x, y, out = np.full((3, 4), -np.inf, np.float32)
+    finding = blame(elementwise(lambda a, b: ct.exp(a - b)), (1,), (x, y, out), (NON_FINITE, "a - b"))
+    assert "subtraction makes nan from -inf and -inf" in finding.message
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: 1 / (1 + ct.exp(a)),
+        lambda a, b: a / (1 + ct.exp2(a * 2)),
+        lambda a, b: 1 - 2 / (ct.exp(a).astype(ct.float32) + 1),
+        lambda a, b: ct.where(ct.exp(a) > b, a, b),
+        lambda a, b: a + ct.log(b),
+    ],
+    ids=["sigmoid", "silu", "tanh", "comparison", "log of zero"],
+)
+def test_an_infinity_that_gives_the_right_answer(blame, function, dtype):
+    blame(elementwise(function), (1,), (np.full(4, 100, dtype), np.zeros(4, dtype), np.zeros(4, dtype)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: ct.exp(a - 12) / (ct.exp(a - 12) + ct.exp(a - 11)),
+        lambda a, b: ct.exp(a) / (1 + ct.exp(a)),
+        lambda a, b: b * ct.log(b),
+        lambda a, b: -ct.log(b),
+        lambda a, b: ct.log(b - a),
+    ],
+    ids=["large over infinite", "infinite over infinite", "entropy", "infinite loss", "log of negative"],
+)
+def test_an_infinity_that_does_not(blame, function):
+    args = np.full(4, 100, np.float32), np.zeros(4, np.float32), np.zeros(4, np.float32)
+    blame(elementwise(function), (1,), args, (NON_FINITE, "lambda"))
+
+
+def test_a_negative_step_at_run_time(blame):
+    @ct.kernel
+    def walk(out, first, end, step):
+        for i in range(first, end, step):
+            ct.scatter(out, i, 1.0)
+
+    finding = blame(walk, (1,), (np.ones(20), 18, -1, -3), ("broken-assumption", "range"))
+    assert "range(18, -1, -3)" in finding.message
+    blame(walk, (1,), (np.ones(20), 18, 2, 3))
 
 
 def test_an_overflow_counts_even_if_the_result_is_finite(blame):

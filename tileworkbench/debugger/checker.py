@@ -10,28 +10,35 @@ import numpy as np
 from ..interpreter import Batch, Context, Fault, Monitor, execute
 from ..interpreter.access import Access
 from ..interpreter.batch import element_of, first_true
-from ..interpreter.memory import Region
-from ..ir import Function, Op, Trait, ops, types
+from ..ir import Function, Op, Trait, ops
 from ..ir.attributes import Bounded, DivBy, Predicate
-from ..ir.numerics import from_bits, unsigned
-from .findings import Finding, loc_of
+from .duplicates import duplicate
+from .findings import Finding, distinct, loc_of
+from .overlaps import Overlaps
 from .races import Races
 from .taint import Taint
-
-_MEMORY = Trait.READS | Trait.WRITES
+from .waivers import Waivers
 
 
 class Checker(Monitor):
-    def __init__(self, function: Function, values: Sequence[bool | int | float], context: Context) -> None:
+    def __init__(
+        self,
+        function: Function,
+        values: Sequence[bool | int | float],
+        context: Context,
+        waivers: Waivers | None = None,
+    ) -> None:
         self.function, self.values, self.context = function, values, context
+        self.waivers = waivers or Waivers()
         self.taint = Taint(function, context)
-        self.races = Races(function, values, context)
+        self.races = Races(function, values, context, self.waivers)
+        self.overlaps = Overlaps(function, context)
         self.faults: dict[object, Finding] = {}
-        self.float_inputs: dict[Region, types.Scalar] = {}
+        self.duplicates: dict[Op, Finding] = {}
         self._spoiled: Op | None = None
 
     def run(self, blocks: Sequence[int] | None) -> list[Finding]:
-        """Runs the blocks, and gives the findings in the order of their lines."""
+        """Runs the blocks, and gives the findings."""
         self.context.monitor = self
         try:
             execute(self.function, self.values, self.context, blocks)
@@ -40,23 +47,22 @@ class Checker(Monitor):
             if blocks is not None and len(blocks) < self.context.size and "waits" in fault.problem:
                 finding = replace(finding, fix=f"{fault.fix} If it waits for other blocks, choose those too.")
             self.faults[fault] = finding
-        suspect = any(cause.from_infinity and cause.finding for cause in self.taint.causes.values())
-        tainted = self.taint.findings(inputs_are_finite=not suspect or self._inputs_are_finite())
-        # An access that runs out of its own row lands in another block's.
-        strays = {finding.loc for finding in self.faults.values() if finding.kind == "out-of-bounds"}
-        races = [race for race in self.races.findings() if strays.isdisjoint((race.loc, *race.related))]
-        distinct: dict[object, Finding] = {}
-        for finding in (*self.faults.values(), *tainted, *races):
-            distinct.setdefault((finding.kind, *finding.loc[:5]), finding)
-        return sorted(distinct.values(), key=lambda finding: (finding.line, finding.loc.column))
+        return self.findings()
 
-    def _inputs_are_finite(self) -> bool:
-        return not any(
-            np.isinf(from_bits(unsigned(layout.array), element)).any()
-            for region, element in self.float_inputs.items()
-            for layout in region.layouts.values()
-            if layout.array.itemsize * 8 == element.bits
-        )
+    def findings(self) -> list[Finding]:
+        """One for each cause seen so far, in the order of their lines. Waived ones are among them."""
+        wrapped = {loc_of(op) for op in self.taint.wrapped_at()}
+        faults = [f for f in self.faults.values() if f.kind != "out-of-bounds" or f.loc not in wrapped]
+        # An access that runs out of its own row lands in another block's.
+        strays = wrapped | {finding.loc for finding in faults if finding.kind == "out-of-bounds"}
+        races = [
+            *self.overlaps.found,
+            *self.duplicates.values(),
+            *(race for region, race in self.races.found.values() if region not in self.overlaps.spoiled),
+        ]
+        races = [race for race in races if strays.isdisjoint((race.loc, *race.related))]
+        found = distinct((*faults, *self.taint.findings(self.waivers), *races))
+        return sorted(found, key=lambda finding: (finding.line, finding.loc.column))
 
     def fault(self, fault: Fault, batch: Batch) -> None:
         if fault.op.spec in (ops.extract, ops.insert):
@@ -73,20 +79,19 @@ class Checker(Monitor):
     def accessing(self, op: Op, batch: Batch, access: Access) -> None:
         self.taint.accessing(op, batch, access)
         self.races.accessing(op, batch, access)
-        if access.element.is_float and not op.spec.has(Trait.WRITES):
-            self.float_inputs.update((part.region, access.element) for part in access.parts)
+        self.overlaps.accessing(op, batch, access)
+        if op.spec.has(Trait.WRITES) and not op.spec.has(Trait.READS) and op not in self.duplicates:
+            explained = any(op in cause.sinks for cause in self.taint.causes.values())
+            if not explained and (finding := duplicate(op, batch, access, self.context)):
+                self.duplicates[op] = finding
 
     def entering(self, op: Op, batch: Batch) -> None:
-        if batch.shadows and op.spec is not ops.loop:
-            what = "the branch" if op.spec is ops.if_ else "the loop's range"
-            for value in op.operands[:3]:
-                self.taint.use(op, batch, batch.shadows.get(value), what)
+        self.taint.entering(op, batch)
+        if op.spec in (ops.for_, ops.for_break):
+            self._check_step(op, batch)
 
     def computed(self, op: Op, batch: Batch) -> None:
-        if op.spec is ops.assert_:
-            self.taint.use(op, batch, batch.shadows.get(op["condition"]), "the assertion")
-        elif not op.spec.has(_MEMORY | Trait.EFFECT):
-            self.taint.computed(op, batch)
+        self.taint.computed(op, batch)
         if op.spec is ops.assume:
             self._check_promise(op, batch, op["predicate"])
         elif op.spec is ops.known and op["lower"] is None and not op["memory"]:  # not the signature's
@@ -96,6 +101,18 @@ class Checker(Monitor):
         elif op is self._spoiled:
             self.taint.spoil(op, batch)
             self._spoiled = None
+
+    def _check_step(self, op: Op, batch: Batch) -> None:
+        """With a negative step Python counts down, but a kernel's loop is undefined."""
+        lower, upper, step = bounds = [batch.values[value] for value in op.operands[:3]]
+        if not op["unsigned"] and (backwards := (step < 0) & (lower > upper)).any():
+            lane, _ = first_true(backwards)
+            text = ", ".join(str(element_of(bound, lane)) for bound in bounds)
+            problem = (
+                f"This loop is range({text}), but a run-time step must be positive: it does not count down"
+            )
+            fix = "Count upwards, and compute the falling index from the counter; or use a while loop."
+            self.context.fault("broken-assumption", op, batch, lane, problem, fix)
 
     def _check_index(self, op: Op, batch: Batch) -> None:
         """An index can leave its row and still land in the array, where a check of the address passes."""

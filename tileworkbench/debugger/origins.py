@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,21 +36,32 @@ _KEEPS_FINITE = {ops.select, ops.maxf, ops.minf, ops.absf, ops.negf, ops.floor, 
 _COMBINING = {ops.mmaf, ops.mmaf_scaled, ops.reduce, ops.scan}
 
 
+Nature = Literal["plain", "from infinities", "exponential", "log of zero", "wrapped"]
+"""What decides where suspect elements matter. `taint` has the rules."""
+_NATURES: dict[object, Nature] = {
+    **dict.fromkeys((ops.exp, ops.exp2, ops.cosh, ops.sinh), "exponential"),
+    **dict.fromkeys((ops.log, ops.log2), "log of zero"),
+}
+
+
 class Origin(NamedTuple):
     """Suspect elements of an op's result. `describe(lane, element)` gives the problem and its fix."""
 
     kind: str
     mask: Array
     describe: Callable[[int, Position], tuple[str, str]]
-    from_infinity: bool = False
-    """A NaN that comes of infinities which no op was blamed for."""
+    nature: Nature = "plain"
+
+
+def is_unpadded(op: Op) -> bool:
+    """Whether a load says nothing of the elements that it cannot read."""
+    return not (setting(op, "padding") if op.get("view") else op["padding"])
 
 
 def padding(op: Op, access: Access) -> Origin | None:
     """The elements of a load that get no value."""
     view = op.get("view")
-    given = setting(op, "padding") if view else op["padding"]
-    if given or access.whole:
+    if access.whole or not is_unpadded(op):
         return None
     mask = ~access.touched()
     if access.failed is not None:
@@ -100,10 +111,10 @@ def _non_finite(op: Op, operands: Sequence[Array], result: Array) -> Iterator[Or
 
     from_finite = ~np.isfinite(result)
     from_finite = from_finite & ~flow.carry(op, operands, [~np.isfinite(x) for x in operands])
-    yield Origin(NON_FINITE, from_finite, describe)
+    yield Origin(NON_FINITE, from_finite, describe, _NATURES.get(op.spec, "plain"))
     if (nan := np.isnan(result)).any():
         nan = nan & ~flow.carry(op, operands, [np.isnan(x) for x in operands])
-        yield Origin(NON_FINITE, nan & ~from_finite, describe, from_infinity=True)
+        yield Origin(NON_FINITE, nan & ~from_finite, describe, "from infinities")
 
 
 def _remedy(op: Op, from_finite: bool) -> str:

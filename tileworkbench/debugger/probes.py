@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,7 +28,10 @@ class Probe:
     @property
     def label(self) -> str:
         name = f"{self.variable} = " if self.variable else ""
-        return f"{name}{self.op.spec.name} : {self.value.type}"
+        type = str(self.value.type)
+        if self.value.unsigned:
+            type = re.sub(r"i(\d+)>$", r"u\1>", type)
+        return f"{name}{self.op.spec.name} : {type}"
 
     @property
     def site(self) -> tuple[object, ...]:

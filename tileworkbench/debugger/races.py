@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -12,9 +11,11 @@ from ..interpreter.access import Access, Part, verb
 from ..interpreter.memory import Region
 from ..ir import Function, Op, Trait, Value, ops, types
 from ..ir.numerics import Array
+from .dependence import accesses, address
 from .findings import Finding, loc_of
 from .history import History
 from .ordering import Ordering, is_shared
+from .places import access_element, subscript
 from .stamps import Stamps, of_part
 
 _CONFLICTS = {
@@ -30,24 +31,27 @@ _FIX = (
 
 
 class Races:
-    def __init__(self, function: Function, values: Sequence[bool | int | float], context: Context) -> None:
-        self.context = context
+    def __init__(
+        self,
+        function: Function,
+        values: Sequence[bool | int | float],
+        context: Context,
+        waived: Container[Finding],
+    ) -> None:
+        self.context, self.waived = context, waived
         self.stamps = Stamps()
         self.ordering = Ordering(function, self.stamps)
         writing = [op for op in function.ops if op.spec.has(Trait.WRITES) and context.size > 1]
-        plain = [op for op in function.ops if op.spec.has(Trait.READS | Trait.WRITES) and not is_shared(op)]
+        plain = [op for op in accesses(function) if not is_shared(op)]
         self.watched = _regions_of(writing, function, values, context.memory)
         """A race needs a write, and an access that is not atomic."""
         self.watched &= _regions_of(plain, function, values, context.memory)
         self.histories: dict[tuple[Region, int], History] = {}
-        self.first_writes: dict[Region, tuple[Op, Array]] = {}
-        self.races: dict[Region, Finding] = {}
+        self.found: dict[frozenset[Op], tuple[Region, Finding]] = {}
+        """By the ops that race. A region is watched until it has a race that is not waived."""
 
     def accessing(self, op: Op, batch: Batch, access: Access) -> None:
         writes = op.spec.has(Trait.WRITES)
-        for part in access.parts if writes else ():
-            if part.region not in self.first_writes:
-                self.first_writes[part.region] = op, batch.blocks[access.lanes(part)[0]]
         parts = [part for part in access.parts if part.region in self.watched]
         if not parts and not self.ordering.concerns(op):
             return
@@ -97,13 +101,16 @@ class Races:
         distinct, firsts = np.unique(pairs, return_index=True)
         for pair, position in zip(distinct.tolist(), firsts.tolist()):
             theirs, ours = divmod(pair, 1 << 32)
-            if not self.ordering.before(theirs, int(self.stamps.blocks[ours])):
+            racing = frozenset(map(self.stamps.op, (theirs, ours)) if self.found else ())
+            if racing not in self.found and not self.ordering.before(theirs, int(self.stamps.blocks[ours])):
                 where = (*np.argwhere(clashes)[position].tolist(), *[0] * len(part.extents))[
                     : 1 + len(part.extents)
                 ]
-                self.races[part.region] = self._finding(access, part, where, theirs, ours)
-                self.watched.remove(part.region)
-                return True
+                finding = self._finding(access, part, where, theirs, ours)
+                self.found[frozenset(map(self.stamps.op, (theirs, ours)))] = part.region, finding
+                if finding not in self.waived:
+                    self.watched.remove(part.region)
+                    return True
         return False
 
     def _finding(self, access: Access, part: Part, where: tuple[int, ...], theirs: int, ours: int) -> Finding:
@@ -114,31 +121,13 @@ class Races:
         op, other_op = self.stamps.op(guilty), self.stamps.op(other)
         block, other_block = (self.context.position(self.stamps.blocks[stamp]) for stamp in (guilty, other))
         offset = int(part.origins[where[0]]) + sum(i * stride for i, stride in zip(where[1:], part.strides))
-        row = np.arange(access.count)[part.rows][where[0]]
-        element = where[1:] if access.box else tuple(map(int, np.unravel_index(row, access.shape)[1:]))
+        element = access_element(access, part, where)
         problem = (
             f"This {verb(op)} on line {loc_of(op).line} races with the {verb(other_op)} on line "
             f"{loc_of(other_op).line} in block {other_block}: both touch "
-            f"{_subscript(part.region, offset * access.width)}, and nothing orders them"
+            f"{subscript(part.region, offset * access.width)}, and nothing orders them"
         )
         return Finding("race", loc_of(op), problem, _FIX, block, element, (loc_of(other_op),))
-
-    def findings(self) -> Iterator[Finding]:
-        """Overlapping arguments, and the races that they do not explain."""
-        races = dict(self.races)
-        for region, (op, block) in self.first_writes.items():
-            if names := _overlap(region, self.context.memory.regions):
-                races.pop(region, None)
-                problem = (
-                    f"The arguments `{names[0]}` and `{names[1]}` overlap, and this {verb(op)} writes there"
-                )
-                fix = (
-                    "The language assumes that arrays do not overlap: "
-                    "pass a copy, or use one parameter for both."
-                )
-                element = (0,) * len(op["value"].type.shape)
-                yield Finding("race", loc_of(op), problem, fix, self.context.position(block), element)
-        yield from races.values()
 
 
 def _per_box(stamps: Array) -> Array:
@@ -158,35 +147,12 @@ def _write_where(part: Part, notes: Array, chosen: Array, stamps: Array) -> None
         notes[part.offsets()[chosen]] = stamps[chosen]
 
 
-def _subscript(region: Region, offset: int) -> str:
-    """The element at a byte offset, as `name[i, j]`."""
-    layout = region.layouts[region.name]
-    array, rest = layout.array, offset - layout.base
-    index = [0] * array.ndim
-    for axis in sorted(range(array.ndim), key=lambda axis: -array.strides[axis]):
-        if array.shape[axis] > 1 and array.strides[axis] > 0:
-            index[axis], rest = divmod(rest, array.strides[axis])
-    return f"{region.name}[{', '.join(map(str, index))}]"
-
-
-def _overlap(region: Region, regions: Sequence[Region]) -> tuple[str, str] | None:
-    """The names of two arrays that share an element, one of them in this region."""
-    near = [
-        r for r in regions if r.start < region.start + region.length and region.start < r.start + r.length
-    ]
-    arrays = [(name, layout.array) for other in near for name, layout in other.layouts.items()]
-    for (name, x), (other_name, y) in combinations(arrays, 2):
-        if (name in region.layouts or other_name in region.layouts) and np.shares_memory(x, y):
-            return name, other_name
-    return None
-
-
 def _regions_of(
-    accesses: Iterable[Op], function: Function, values: Sequence[bool | int | float], memory: Memory
+    memory_ops: Iterable[Op], function: Function, values: Sequence[bool | int | float], memory: Memory
 ) -> set[Region]:
     """The regions that these memory ops may touch."""
     given = dict(zip(function.params, values))
-    pending: list[Value] = [op.get("view") or op["pointers"] for op in accesses]
+    pending: list[Value] = [address(op) for op in memory_ops]
     seen, regions = set(pending), set()
     while pending:
         value = pending.pop()

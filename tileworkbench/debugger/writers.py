@@ -14,7 +14,7 @@ from ..interpreter.memory import Region
 from ..ir import Op, Trait
 from ..ir.numerics import Array
 from .stamps import Stamps, blank, of_part, seen_through
-from .trial import Trial
+from .trial import Replay, prepare
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,9 @@ class _Recorder(Monitor, Mapping[str, Writes]):
 
 def writes(kernel: Any, grid: Sequence[int], args: Sequence[Any]) -> Mapping[str, Writes]:
     """For each array argument, by its parameter's name, who last wrote each element in a run on copies."""
-    trial = Trial(kernel, grid, args)
-    context = trial.context(max_iterations=None)
+    launch = prepare(kernel, grid, args)
+    replay = Replay(launch)
+    context = replay.context(output=len)
     context.monitor = recorder = _Recorder(context.memory)
-    execute(trial.function, trial.values, context)
+    execute(launch.compilation.tile_stages[0].function, replay.values, context)
     return recorder

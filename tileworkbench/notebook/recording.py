@@ -16,8 +16,6 @@ from .options import Options
 
 DEBUGGED_LAUNCHES = 16
 """How many launches of each compilation `--debug` checks."""
-HARMLESS_FINDINGS = {"undefined-padding", "race", "non-finite"}
-"""These only give wrong values, so the launch goes ahead, and a check can show them."""
 
 
 class LaunchRefused(BaseException):
@@ -75,12 +73,10 @@ class Recording:
         runs.devices.add(launch.device)
 
     def _debug(self, launch: runtime.Launch) -> None:
-        blocks = self._options.blocks
-        with runtime.observe(None):
-            findings = debugger.debug(launch.kernel, launch.grid, launch.args, blocks=blocks).findings
-        for finding in findings:
+        report = debugger.debug_launch(launch, blocks=self._options.blocks)
+        for finding in report.findings:
             self.findings.setdefault((finding.kind, finding.loc.file, finding.line), finding)
-        if any(finding.kind not in HARMLESS_FINDINGS for finding in findings):
+        if report.harmful:
             raise LaunchRefused
 
     def _on_check(self, check: checking.Check) -> None:

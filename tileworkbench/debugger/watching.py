@@ -1,4 +1,4 @@
-"""Records what one block does in a checked run: a chosen tile's values, and the memory it touches."""
+"""Notes what one block does in a checked run: a chosen tile's values, and the memory it touches."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..interpreter import Batch
+from ..interpreter import Batch, Context
 from ..interpreter.access import Access
 from ..interpreter.memory import Region
-from ..ir import Op, Trait, ops
-from ..ir.numerics import Array
+from ..ir import Function, Op, Trait, ops
+from ..ir.numerics import Array, unsigned
 from .checker import Checker
 from .probes import Probe
 from .stamps import blank, seen_through
-from .trial import Trial
 
 _MOST_RECORDED_BYTES = 256 << 20
 
@@ -58,13 +57,21 @@ def _box(mask: Array) -> str:
     return text if count == np.prod([hit[-1] + 1 - hit[0] for hit in hits]) else f"{count:,} of {text}"
 
 
-class Recording(Checker):
-    def __init__(self, trial: Trial, block: int, probes: Sequence[Probe]) -> None:
-        super().__init__(trial.function, trial.values, trial.context())
+class BlockWatcher(Checker):
+    def __init__(
+        self,
+        function: Function,
+        values: Sequence[bool | int | float],
+        context: Context,
+        block: int,
+        probes: Sequence[Probe],
+    ) -> None:
+        super().__init__(function, values, context)
         self.block = block
         self.probes = {probe.op: probe for probe in probes}
         self.snapshots: list[Snapshot] = []
         self.times_run = 0
+        self._stores_unsigned: set[Op] = set()
         self._counts: dict[Op, int] = {}
         self._masks: dict[tuple[Region, Trait], tuple[Array, int]] = {}
 
@@ -91,6 +98,8 @@ class Recording(Checker):
             return
         probe = self.probes[op]
         values = np.array(batch.spread(batch.values[probe.value])[lane])
+        if probe.value.unsigned if probe.value in op.results else op in self._stores_unsigned:
+            values = unsigned(values)
         self.times_run += 1
         if self.times_run * values.nbytes <= _MOST_RECORDED_BYTES or not self.snapshots:
             undefined = np.zeros(values.shape, bool)
@@ -104,6 +113,8 @@ class Recording(Checker):
         super().accessing(op, batch, access)
         lane, bits = self._lane(batch), access.element.bits
         for part in access.parts:
+            if part.region.layouts[part.region.name].array.dtype.kind == "u":
+                self._stores_unsigned.add(op)
             if lane is not None:
                 own = replace(
                     part, origins=part.origins[access.lanes(part) == min(lane, access.shape[0] - 1)]

@@ -1,0 +1,80 @@
+"""A quick answer to one question: does undetermined padding reach what a launch writes?
+
+The launch's outline shows whether any load without a padding mode can pass an array's edge, and in which
+blocks. Only a few of those run, and only padding is followed.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import runtime
+from ..analysis.outline import Access, outline
+from ..interpreter import Fault, execute
+from ..ir import Op, Trait
+from ..runtime.arrays import Array
+from .blocks import block_number, three_axes
+from .findings import Finding
+from .limits import MAX_ITERATIONS, deadline, time_limit
+from .origins import is_unpadded
+from .taint import Taint
+from .trial import Replay
+from .waivers import Waivers
+
+WHOLE_GRID = 8
+"""A grid of up to this many blocks runs whole."""
+COPIED_BYTES = 4 << 20
+"""Larger arrays of floats are replaced by zeros. Where padding goes hardly depends on what they hold."""
+
+
+def undefined_padding(launch: runtime.Launch) -> list[Finding]:
+    """The loads whose padding matters in the blocks at the arrays' edges. Waived lines are left out."""
+    source, size = launch.compilation.tile_stages[0].function, math.prod(launch.grid)
+    if not size or not any(map(_may_pad, source.ops)):
+        return []
+    accesses = outline(launch.compilation.interpreted, launch.grid, launch.values).accesses
+    ragged = [access for access in accesses if _may_pad(access.op) and not _fits(access)]
+    if not ragged:
+        return []
+    edges = {block for access in ragged for block in _edge_blocks(access, three_axes(launch.grid))}
+    replay = Replay(launch, blank=_is_bulk)
+    context = replay.context(output=len, max_iterations=MAX_ITERATIONS, deadline=deadline(time_limit(None)))
+    context.monitor = taint = Taint(source, context, padding_only=True)
+    with contextlib.suppress(Fault, TimeoutError):  # a block may wait for one that was not chosen
+        execute(source, replay.values, context, None if size <= WHOLE_GRID else sorted(edges))
+    waivers = Waivers()
+    return [finding for finding in taint.findings(waivers) if finding not in waivers]
+
+
+def _may_pad(op: Op) -> bool:
+    loads = op.spec.has(Trait.READS) and not op.spec.has(Trait.WRITES)
+    return loads and is_unpadded(op) and bool(op.get("view") or op["mask"])
+
+
+def _fits(access: Access) -> bool:
+    """Whether its tiles divide the array."""
+    layout, tile = access.layout, access.tile
+    return layout is not None and tile is not None and not any(n % t for n, t in zip(layout.shape, tile))
+
+
+def _edge_blocks(access: Access, grid: tuple[int, ...]) -> Iterator[int]:
+    """For each ragged axis, blocks that load its last tile; where that is not known, the likeliest ones."""
+    size = math.prod(grid)
+    axes = list(zip(access.layout.shape, access.tile)) if access.layout and access.tile else []
+    if access.index is not None and len(access.times) == size:
+        for index, (length, tile) in zip(access.index, axes):
+            if length % tile:
+                reaching = np.flatnonzero((index == length // tile) & (access.times > 0))
+                yield from (*reaching[:1].tolist(), *reaching[-1:].tolist())
+        return
+    yield from (block_number(grid, corner) for corner in itertools.product(*({0, n - 1} for n in grid)))
+    # A loop that strides over the grid gives the last tile to one of these.
+    counts = [-(-length // tile) for length, tile in axes]
+    yield from ((count - 1) % size for count in (*counts, math.prod(counts)))
+
+
+def _is_bulk(array: Array) -> bool:
+    return array.dtype.element.is_float and len(array.span) > COPIED_BYTES
