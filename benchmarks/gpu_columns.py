@@ -13,7 +13,7 @@ from side_by_side import CUTILE, OURS, Compiler, Recording
 
 from tileworkbench import runtime
 from tileworkbench.language.hints import KernelHints
-from tileworkbench.runtime.timing import time_calls
+from tileworkbench.speed.timer import time_calls
 
 Columns = Mapping[str, Compiler | None]
 """By name. A column with no compiler is torch's work."""

@@ -14,7 +14,8 @@ _EXPORTS = {
     "runtime": ("compile", "device"),
     "debugger": ("debug", "inspect"),
     "checking": ("check", "check_awkward", "check_stages"),
-    "speed": ("bench", "sweep", "tune"),
+    "speed.benchmark": ("bench", "sweep"),
+    "speed.tuning": ("tune",),
     "notebook": ("load_ipython_extension",),
     "notebook.cell": ("run_cell",),
 }

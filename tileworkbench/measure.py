@@ -10,7 +10,9 @@ from tileworkbench.checking import (
     observe_checks,
 )
 from tileworkbench.display.png import image_html
-from tileworkbench.speed import Sweep, Timing, Tuning, bench, sweep, time_launches, tune
+from tileworkbench.speed.benchmark import Sweep, bench, sweep
+from tileworkbench.speed.timings import Timing, time_launches
+from tileworkbench.speed.tuning import Tuning, tune
 
 __all__ = [
     "AwkwardCheck", "Check", "StageCheck", "Sweep", "Timing", "Tuning", "bench", "check", "check_awkward",

@@ -9,8 +9,9 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import checking, runtime, speed
+from tileworkbench import checking, runtime
 from tileworkbench.checking import history
+from tileworkbench.speed.timings import time_launches
 
 QUICK = {"seconds": 0.005}
 
@@ -26,7 +27,7 @@ def test_timing_leaves_in_place_kernels_and_references_alone(kernels, randn, dev
     y = x.clone()
     check = checked(lambda: ct.launch(None, (4,), kernels.increment, (x, 64)), x, lambda: y.add_(1))
     kept = x.clone()
-    timing = speed.time_launches(check.launches, check.reference, **QUICK)
+    timing = time_launches(check.launches, check.reference, **QUICK)
     assert check.passed and torch.equal(x, kept) and torch.equal(y, kept)
     ours, theirs = timing.records()
     assert ours["low_us"] <= ours["median_us"] <= ours["high_us"] and theirs["name"] == "torch"
@@ -45,7 +46,7 @@ def test_each_timed_run_of_an_atomic_kernel_starts_from_the_users_state(kernels,
     check = checked(lambda: ct.launch(None, (4,), kernels.atomic_total, (x, total, 64)), total, 5 + x.sum())
     starts, launch = [], runtime.launch
     monkeypatch.setattr(runtime, "launch", lambda *call: (starts.append(call[3][1].item()), launch(*call)))
-    speed.time_launches(check.launches, **QUICK)
+    time_launches(check.launches, **QUICK)
     assert len(starts) > 1 and set(starts) == {5.0}
     assert tw.check(total, 5 + x.sum()).passed
 
@@ -94,10 +95,10 @@ def test_what_is_timed_is_what_was_checked():
     out = torch.empty(4)
     with runtime.compile_options(disabled_passes=["fold"]):
         check = checked(lambda: ct.launch(None, (1,), fill, (out,)), out, torch.ones(4))
-    assert speed.time_launches(check.launches, **QUICK).seconds
+    assert time_launches(check.launches, **QUICK).seconds
     assert {compilation.disabled_passes for compilation in fill._compilations.values()} == {("fold",)}
     step = 2.0
-    assert "Not timed" in speed.time_launches(check.launches).summary
+    assert "Not timed" in time_launches(check.launches).summary
 
 
 def test_what_callables_change_is_put_back(randn):

@@ -10,12 +10,12 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench.runtime import search, timing
+from tileworkbench.speed import search, timer
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(search, "time_calls", functools.partial(timing.time_calls, seconds=0.005, warmup=0))
+    monkeypatch.setattr(search, "time_calls", functools.partial(timer.time_calls, seconds=0.005, warmup=0))
 
 
 def test_only_right_candidates_can_win(kernels, randn, device):
@@ -48,7 +48,7 @@ def test_an_interrupt_keeps_what_was_measured(kernels, randn, monkeypatch):
         calls.append(args)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return timing.time_calls(*args, **options)
+        return timer.time_calls(*args, **options)
 
     monkeypatch.setattr(search, "time_calls", interrupt_the_third)
     x = randn(256)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tileworkbench import explorer, speed
+from tileworkbench import explorer
 from tileworkbench.display.text import duration
 from tileworkbench.ir.errors import TileError
 from tileworkbench.ir.location import Loc
+from tileworkbench.speed.timings import Timing
 
 from .report import Report
 
@@ -33,7 +34,7 @@ def metadata(report: Report) -> dict[str, str]:
         "timings": [
             {"name": row.label, "seconds": row.samples.median, "text": duration(row.samples.median)}
             for timing in report.timings.values()
-            if isinstance(timing, speed.Timing)
+            if isinstance(timing, Timing)
             for row in timing.rows
             if row.samples
         ],

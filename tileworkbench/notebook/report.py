@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tileworkbench import checking, debugger, explorer, runtime, speed, toolchain
+from tileworkbench import checking, debugger, explorer, runtime, toolchain
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir.errors import TileError
+from tileworkbench.speed.timings import Timing, time_launches
 
 from .banner import Verdict
 from .options import Options
@@ -51,7 +52,7 @@ class Report:
     value: Any
     """The value of the last expression."""
     cubins: dict[Compilation, bytes | TileError] = field(default_factory=dict)
-    timings: dict[int, speed.Timing | Exception] = field(default_factory=dict)
+    timings: dict[int, Timing | Exception] = field(default_factory=dict)
     """By the line of the check whose launches were timed."""
 
     @property
@@ -112,7 +113,7 @@ class Report:
         for runs in list(latest.values())[-TIMED_CHECKS:]:
             try:
                 with surroundings(self.options):
-                    self.timings[runs.line] = speed.time_launches(runs.shown.launches, runs.reference)
+                    self.timings[runs.line] = time_launches(runs.shown.launches, runs.reference)
             except Exception as error:  # the reference is the user's code, and the verdict stands without it
                 self.timings[runs.line] = error
 
@@ -121,7 +122,7 @@ class Report:
         chosen = [runs for runs in self.checks if runs.failures][:PLOTTED_CHECKS]
         chosen = chosen or [runs for runs in self.checks if runs.line in self.timings] or self.checks[-1:]
         results = [result for runs in chosen for result in (runs.shown, self.timings.get(runs.line))]
-        figures = [each.figure() for each in results if isinstance(each, checking.Check | speed.Timing)]
+        figures = [each.figure() for each in results if isinstance(each, checking.Check | Timing)]
         return [figure for figure in figures if figure is not None]
 
     def _repr_html_(self) -> str:

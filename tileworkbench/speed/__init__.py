@@ -1,7 +1,4 @@
-"""How fast a kernel is: timings, sweeps and the search for tile sizes and hints."""
+"""How fast a kernel is: timings, sweeps, the search for settings, and profiles.
 
-from .benchmark import Sweep, bench, sweep
-from .timings import Timing, time_launches
-from .tuning import Tuning, tune
-
-__all__ = ["Sweep", "Timing", "Tuning", "bench", "sweep", "time_launches", "tune"]
+Import the modules themselves: `ct.tune` needs `search` and `timer`, and must not load torch with the rest.
+"""

@@ -17,8 +17,8 @@ from tileworkbench.checking.undo import Snapshot, changes_of, same_random_state,
 from tileworkbench.display import speed_plots
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import duration, first_line, table
-from tileworkbench.runtime import timing as timer
 from tileworkbench.runtime.progress import Progress
+from tileworkbench.speed import timer
 from tileworkbench.speed.timings import TORCH, Row, Timing, device_of, fill_in_times
 from tileworkbench.speed.work import Work, ceilings, work_of
 

@@ -10,7 +10,7 @@ from tileworkbench.checking.undo import Snapshot, changes_of, same_random_state,
 from tileworkbench.display import speed_plots
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import duration, rate, table
-from tileworkbench.runtime.timing import Call, Samples, describe_method, time_calls
+from tileworkbench.speed.timer import Call, Samples, describe_method, time_calls
 from tileworkbench.speed.work import Work, ceilings, work_of
 
 if TYPE_CHECKING:
@@ -193,12 +193,14 @@ def time_launches(
     reference: Callable[[], object] | None = None,
     *,
     passed: bool = True,
+    comparable: bool = True,
     **options: Any,
 ) -> Timing:
     """Times a sequence of launches, on copies of their arguments, against a torch `reference`.
 
     What the reference changes in place is put back. `passed` is the verdict on the launches' result:
-    a wrong one gets no speed-up. `options` are those of `runtime.timing.time_calls`.
+    a wrong one gets no speed-up, nor do launches that are not `comparable`, as they do only part of the
+    reference's work. `options` are those of `timer.time_calls`.
     """
     runs = [Run.of(launch) for launch in launches]
     if not runs:
@@ -231,4 +233,7 @@ def time_launches(
         None, built.bytecode_version, built.planning, built.disabled_passes, built.extra_passes
     ):
         fill_in_times(timing, calls, snapshots, **options)
+    if not comparable and reference is not None:
+        timing.rows[0].speedup = None
+        timing.notes.append("No speed-up is given: these launches do only part of the reference's work.")
     return timing

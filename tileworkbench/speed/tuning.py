@@ -23,8 +23,8 @@ from tileworkbench.display.results import Shown
 from tileworkbench.display.text import counted, duration, first_line, table
 from tileworkbench.display.tuning_map import tuning_map
 from tileworkbench.language.hints import KernelHints
-from tileworkbench.runtime.search import FINALISTS, Candidate, search
-from tileworkbench.runtime.timing import Call, describe_method
+from tileworkbench.speed.search import FINALISTS, Candidate, search
+from tileworkbench.speed.timer import Call, describe_method
 from tileworkbench.speed.timings import sample_fields
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import torch
 from tileworkbench.checking.history import Run
 from tileworkbench.checking.tensors import span
 from tileworkbench.ir import types
-from tileworkbench.runtime.timing import time_calls
+from tileworkbench.speed.timer import time_calls
 
 _UNITS = {types.f16: "float16", types.tf32: "TF32", types.f32: "float32", types.f64: "float64"}
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from tileworkbench import runtime
-from tileworkbench.runtime.search import Candidate, search
-from tileworkbench.runtime.timing import Call
+from tileworkbench.speed.search import Candidate, search
+from tileworkbench.speed.timer import Call
 
 __all__ = ["Measurement", "TuningResult", "exhaustive_search"]
 

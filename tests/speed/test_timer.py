@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from tileworkbench.runtime.timing import Call, Samples, describe_method, time_calls
+from tileworkbench.speed.timer import Call, Samples, describe_method, time_calls
 
 
 def test_samples_give_the_median_and_quartiles():

@@ -6,7 +6,7 @@ import torch
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench.compiler import assembly
-from tileworkbench.runtime.search import Candidate, _assembled
+from tileworkbench.speed.search import Candidate, _assembled
 
 
 @ct.kernel

@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import toolchain
-from . import devices
-from .arguments import bind
-from .launcher import compile
-from .progress import Progress
-from .scopes import guarded
-from .streams import stream_handle
-from .timing import Call, Samples, time_calls
+from tileworkbench import toolchain
+from tileworkbench.runtime import devices
+from tileworkbench.runtime.arguments import bind
+from tileworkbench.runtime.launcher import compile
+from tileworkbench.runtime.progress import Progress
+from tileworkbench.runtime.scopes import guarded
+from tileworkbench.runtime.streams import stream_handle
+from tileworkbench.speed.timer import Call, Samples, time_calls
 
 FINALISTS = 5
 """How many of the fastest candidates are timed again, interleaved and for longer."""
