@@ -68,7 +68,7 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return f"{self.kind} on line {self.line}"
+        return f"{self.kind} on {self.loc.where()}"
 
     def details(self) -> str:
         others = [loc for loc in self.related if (loc.file, loc.line) != (self.loc.file, self.line)]

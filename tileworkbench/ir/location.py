@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import linecache
+import os
 import unicodedata
 from typing import NamedTuple
 
 FILE_LABELS: dict[str, str] = {}
 """What messages call a file whose own name tells the user nothing, as that of a notebook's cell."""
+
+TYPED_CELLS: dict[str, str] = {}
+"""The whole text of each notebook cell as it was typed, by its file name, such as "<cell 3>".
+
+`linecache` has the Python that IPython made of it: the same line numbers, but no magics or extra indent.
+"""
 
 
 class Loc(NamedTuple):
@@ -31,6 +38,19 @@ class Loc(NamedTuple):
     def source(self) -> str:
         """The text of the first line, or "" where the file cannot be read."""
         return linecache.getline(self.file, self.line).rstrip()
+
+    def typed(self) -> tuple[str, int]:
+        """The first line as it stands in the editor, and the bytes to add to a column to find it there."""
+        line = self.source()
+        typed = "".join(TYPED_CELLS.get(self.file, "").split("\n")[self.line - 1 : self.line]).rstrip()
+        return (typed, len(typed.encode()) - len(line.encode())) if typed.endswith(line) else (line, 0)
+
+    def where(self, here: str | None = None) -> str:
+        """The place in words. It names a helper, and a file or cell other than `here` or the kernel's."""
+        helper = f", in {self.function}" if self.caller and self.function else ""
+        if self.file == (here or self.chain()[0].file):
+            return f"line {self.line}{helper}"
+        return f"line {self.line} of {os.path.basename(self.file).strip('<>')}{helper}"
 
     def excerpt(self) -> str:
         """The place, its line of source, and carets under the span."""

@@ -6,6 +6,8 @@ import itertools
 import linecache
 from dataclasses import dataclass
 
+from tileworkbench.ir.location import TYPED_CELLS
+
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -43,4 +45,5 @@ class CellSource:
             entry = (len(python), None, lines, file)
             if linecache.cache.setdefault(file, entry) == entry:
                 break
+        TYPED_CELLS[file] = "\n" * (first_line - 1) + body
         return CellSource(file, body, first_line, python)
