@@ -9,7 +9,7 @@ import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import interpreter, toolchain
 from tileworkbench.compiler import Options, compile_kernel
-from tileworkbench.ir import ops
+from tileworkbench.ir import ops, verify
 from tileworkbench.passes import PIPELINE, rule
 from tileworkbench.runtime import copy_arguments, host_arguments
 from tileworkbench.tile.compilation import ArrayConstraint, CallingConvention, KernelSignature
@@ -278,3 +278,38 @@ def test_a_counting_while_becomes_a_for():
         args = n, np.zeros(7, np.int32)
         assert all(out.tolist() == expected for out in every_stage(skip_one, args))
     assert ops.loop not in specs(tw.compile(skip_one, args).function.body)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_an_inner_loop_stays_behind_the_guard_of_its_bounds(step):
+    @ct.kernel
+    def guarded(n, step, out):
+        total = 0
+        for _ in range(4):
+            if step <= 0 or n > 100:
+                continue
+            inner = 0
+            for j in range(0, n, step):
+                inner += j
+            total += inner
+        ct.scatter(out, 0, total)
+
+    args = 3, step, np.ones(1, np.int32)
+    assert {int(out[0]) for out in every_stage(guarded, args)} == {12 * step}
+    assert ops.for_ in specs(loop_body(tw.compile(guarded, args)))
+
+
+@pytest.mark.parametrize("count", [17, 40])
+def test_many_loads_and_then_a_store(count):
+    @ct.kernel
+    def in_place(x):
+        total = 0
+        for i in ct.static_iter(range(count)):
+            total += ct.load(x, i, ())
+        ct.store(x, 0, total)
+        ct.atomic_add(x, 1, total)
+
+    x = np.ones(count, np.int32)
+    verify(tw.compile(in_place, (x,)).function)
+    ct.launch(None, (1,), in_place, (x,))
+    assert x[:3].tolist() == [count, count + 1, 1]

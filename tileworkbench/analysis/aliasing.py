@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..ir import Op, Value, ops
+from ..ir import Op, Trait, Value, ops
 from .flow import Analysis
 
 
@@ -26,10 +26,7 @@ def _known(op: Op, source: Memory) -> Memory:
     return Memory(frozenset(op["memory"]), op["overlaps_itself"]) if op["memory"] else source
 
 
-_DERIVED = (
-    ops.offset, ops.assume, ops.ptr_to_ptr, ops.reshape, ops.broadcast, ops.permute, ops.extract,
-    ops.make_tensor_view, ops.make_partition_view, ops.make_strided_view, ops.make_gather_scatter_view,
-)  # fmt: skip
+_DERIVED = ops.offset, ops.ptr_to_ptr, *ops.having(Trait.ASSUMES | Trait.REARRANGES | Trait.VIEWS)
 
 
 class Aliasing(Analysis[Memory]):

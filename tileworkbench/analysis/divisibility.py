@@ -1,6 +1,6 @@
 """The powers of two that divide integers and addresses. Unlike other divisors, they survive wrap-around."""
 
-from ..ir import Op, Value, ops
+from ..ir import Op, Trait, Value, ops
 from ..ir.attributes import DivBy
 from .flow import Analysis
 
@@ -42,7 +42,7 @@ class Divisibility(Analysis[int]):
     transfer = {
         **dict.fromkeys((ops.addi, ops.subi, ops.mini, ops.maxi, ops.remi, ops.ori, ops.xori), _common),
         **dict.fromkeys((ops.negi, ops.absi, ops.exti, ops.trunci, ops.shli), _first),
-        **dict.fromkeys((ops.reshape, ops.broadcast, ops.permute, ops.extract), _first),
+        **dict.fromkeys(ops.having(Trait.REARRANGES), _first),
         **dict.fromkeys((ops.int_to_ptr, ops.ptr_to_int, ops.ptr_to_ptr), _first),
         ops.constant: _constant,
         ops.known: lambda op, divisor: max(divisor, power_of_two(op["divisor"])),

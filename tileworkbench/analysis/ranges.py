@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from ..ir import Op, Value, ops
+from ..ir import Op, Trait, Value, ops
 from ..ir.attributes import Bounded
 from .flow import Analysis
 
@@ -121,8 +121,8 @@ class Ranges(Analysis[Range]):
     """An interval that holds every element of an integer value."""
 
     transfer = {
-        **dict.fromkeys((ops.reshape, ops.broadcast, ops.permute, ops.extract), _first),
-        **dict.fromkeys((ops.for_, ops.for_break), _counter),
+        **dict.fromkeys(ops.having(Trait.REARRANGES), _first),
+        **dict.fromkeys(ops.having(Trait.COUNTED), _counter),
         **dict.fromkeys((ops.ori, ops.xori), _mixed),
         ops.constant: _constant,
         ops.iota: lambda op: _span(op, 0, op.result.type.size - 1),

@@ -20,7 +20,7 @@ def prepare(op: Op, function: Function) -> Step:
     """The step that runs `op`. Tokens get no value: a block's ops already run in order."""
     if op.spec in _SPECIAL:
         return _SPECIAL[op.spec](op)
-    if op.spec in (ops.reduce, ops.scan):
+    if op.spec.has(Trait.COMBINES):
         return combining.combine(op, lambda inner: prepare(inner, function))
     if op.spec.has(Trait.WRITES):
         atomic = op.spec.has(Trait.READS)
@@ -149,12 +149,8 @@ def _print(op: Op) -> Step:
 _SPECIAL: dict[OpSpec, Callable[[Op], Step]] = {
     ops.constant: _constant,
     ops.iota: _constant,
-    ops.known: _alias,
-    ops.assume: _alias,
+    **dict.fromkeys(ops.having(Trait.ASSUMES | Trait.VIEWS), _alias),
     ops.make_tensor_view: views.make_tensor_view,
-    ops.make_partition_view: _alias,
-    ops.make_strided_view: _alias,
-    ops.make_gather_scatter_view: _alias,
     ops.get_tensor_shape: views.view_shape,
     ops.get_index_space_shape: views.view_shape,
     ops.get_tile_block_id: _block_id,

@@ -17,6 +17,11 @@ BY_OPCODE: dict[int, OpSpec] = {}
 _V2, _V3, _V4, _V5 = Version.V13_2, Version.V13_3, Version.V13_4, Version.V13_5
 
 
+def having(traits: Trait) -> list[OpSpec]:
+    """The ops declared so far that have any of these traits."""
+    return [spec for spec in BY_NAME.values() if spec.has(traits)]
+
+
 def _op(
     name: str,
     opcode: int | None,
@@ -71,6 +76,7 @@ _ROUND_WHOLE = _only(_rounding("zero"), "zero negative_inf positive_inf")
 _EACH = Trait.ELEMENTWISE
 _SWAP = Trait.COMMUTATIVE
 _RISKY = Trait.UNDEFINED
+_EXACT = Trait.EXACT
 
 
 def _family(kind: str, operands: str, lift: Callable[..., Any] | None) -> Callable[..., OpSpec]:
@@ -97,11 +103,11 @@ _int1, _int2 = _family("integer", "source", sem.integer), _family("integer", "lh
 
 # fmt: off
 # Floating point
-absf = _float1("absf", 0, "Absolute value.", np.abs)
-negf = _float1("negf", 79, "Negation.", np.negative)
-ceil = _float1("ceil", 13, "Rounds up to a whole number.", np.ceil)
-floor = _float1("floor", 39, "Rounds down to a whole number.", np.floor)
-sqrt = _float1("sqrt", 100, "Square root.", np.sqrt, _FTZ, _ROUND_ROOT)
+absf = _float1("absf", 0, "Absolute value.", np.abs, traits=_EXACT)
+negf = _float1("negf", 79, "Negation.", np.negative, traits=_EXACT)
+ceil = _float1("ceil", 13, "Rounds up to a whole number.", np.ceil, traits=_EXACT)
+floor = _float1("floor", 39, "Rounds down to a whole number.", np.floor, traits=_EXACT)
+sqrt = _float1("sqrt", 100, "Square root.", np.sqrt, _FTZ, _ROUND_ROOT, traits=_EXACT)
 rsqrt = _float1("rsqrt", 93, "One over the square root.", lambda x: 1 / np.sqrt(x), _FTZ)
 exp = _float1("exp", 23, "e to the power of each element.",
     np.exp, _only(_rounding("full", _V3), "approx full"))
@@ -114,13 +120,13 @@ tan = _float1("tan", 105, "Tangent.", np.tan)
 sinh = _float1("sinh", 99, "Hyperbolic sine.", np.sinh)
 cosh = _float1("cosh", 19, "Hyperbolic cosine.", np.cosh)
 tanh = _float1("tanh", 106, "Hyperbolic tangent.", np.tanh, _only(_rounding("full", _V2), "approx full"))
-addf = _float2("addf", 2, "Adds floats.", np.add, _FTZ, _ROUND, traits=_SWAP)
-subf = _float2("subf", 103, "Subtracts floats.", np.subtract, _FTZ, _ROUND)
-mulf = _float2("mulf", 76, "Multiplies floats.", np.multiply, _FTZ, _ROUND, traits=_SWAP)
-divf = _float2("divf", 20, "Divides floats.", np.divide, _FTZ, _ROUND_QUOTIENT)
-remf = _float2("remf", 89, "Remainder, with the sign of the dividend.", np.fmod)
-maxf = _float2("maxf", 69, "The larger float.", None, _NAN, _FTZ, numpy=sem.maxf, traits=_SWAP)
-minf = _float2("minf", 71, "The smaller float.", None, _NAN, _FTZ, numpy=sem.minf, traits=_SWAP)
+addf = _float2("addf", 2, "Adds floats.", np.add, _FTZ, _ROUND, traits=_SWAP | _EXACT)
+subf = _float2("subf", 103, "Subtracts floats.", np.subtract, _FTZ, _ROUND, traits=_EXACT)
+mulf = _float2("mulf", 76, "Multiplies floats.", np.multiply, _FTZ, _ROUND, traits=_SWAP | _EXACT)
+divf = _float2("divf", 20, "Divides floats.", np.divide, _FTZ, _ROUND_QUOTIENT, traits=_EXACT)
+remf = _float2("remf", 89, "Remainder, with the sign of the dividend.", np.fmod, traits=_EXACT)
+maxf = _float2("maxf", 69, "The larger float.", None, _NAN, _FTZ, numpy=sem.maxf, traits=_SWAP | _EXACT)
+minf = _float2("minf", 71, "The smaller float.", None, _NAN, _FTZ, numpy=sem.minf, traits=_SWAP | _EXACT)
 pow = _float2("pow", 84, "Raises a float to a float power.", sem.power)
 atan2 = _float2("atan2", 110, "The angle whose tangent is lhs / rhs.", np.arctan2, since=_V2)
 powi = _op("powi", 121, "Raises a float to an integer power.",
@@ -135,8 +141,10 @@ addi = _int2("addi", 3, "Adds integers, wrapping round.", np.add, _WRAP, traits=
 subi = _int2("subi", 104, "Subtracts integers, wrapping round.", np.subtract, _WRAP)
 muli = _int2("muli", 78, "Multiplies integers, wrapping round.", np.multiply, _WRAP, traits=_SWAP)
 mulhii = _int2("mulhii", 77, "The high half of an unsigned product.", None, numpy=sem.mulhii, traits=_SWAP)
-divi = _int2("divi", 21, "Divides integers.", None, _SIGN, _ROUND_WHOLE, numpy=sem.divi, traits=_RISKY)
-remi = _int2("remi", 90, "Remainder, with the sign of the dividend.", np.fmod, _SIGN, traits=_RISKY)
+divi = _int2("divi", 21, "Divides integers.",
+    None, _SIGN, _ROUND_WHOLE, numpy=sem.divi, traits=_RISKY | Trait.DIVIDES)
+remi = _int2("remi", 90, "Remainder, with the sign of the dividend.",
+    np.fmod, _SIGN, traits=_RISKY | Trait.DIVIDES)
 maxi = _int2("maxi", 70, "The larger integer.", np.maximum, _SIGN, traits=_SWAP)
 mini = _int2("mini", 72, "The smaller integer.", np.minimum, _SIGN, traits=_SWAP)
 andi = _int2("andi", 4, "Bitwise and.", np.bitwise_and, traits=_SWAP)
@@ -152,14 +160,14 @@ cmpi = _op("cmpi", 15, "Compares integers.",
     "lhs rhs", rules.compare("integer"), _PREDICATE, _SIGN, numpy=sem.cmpi, traits=_EACH)
 cmpf = _op("cmpf", 14, "Compares floats; with a NaN, only an unordered comparison is true.",
     "lhs rhs", rules.compare("float"), _PREDICATE, _enum("ordering", "unordered ordered", "ordered"),
-    numpy=sem.cmpf, traits=_EACH)
+    numpy=sem.cmpf, traits=_EACH | _EXACT)
 select = _op("select", 95, "Picks one of two elements by a mask.",
     "condition if_true if_false", rules.select, numpy=sem.select, traits=_EACH)
 
 
 # Conversions
 def _cast(name: str, opcode: int, doc: str, rule: rules.Rule, numpy: Any, *attrs: Attr) -> OpSpec:
-    return _op(name, opcode, doc, "source", rule, *attrs, numpy=numpy, traits=_EACH)
+    return _op(name, opcode, doc, "source", rule, *attrs, numpy=numpy, traits=_EACH | _EXACT)
 
 
 exti = _cast("exti", 37, "Widens integers.",
@@ -189,31 +197,33 @@ constant = _op("constant", 16, "A tile of one value, or of a value per element."
     "", rules.constant, Attr("value", "elements"), numpy=sem.constant)
 iota = _op("iota", 58, "The integers from 0 up.", "", rules.iota, numpy=sem.iota)
 reshape = _op("reshape", 91, "The same elements in another shape.",
-    "source", rules.reshape, numpy=sem.reshape)
+    "source", rules.reshape, numpy=sem.reshape, traits=Trait.REARRANGES)
 broadcast = _op("broadcast", 11, "Repeats a tile along its axes of size 1.",
-    "source", rules.broadcast, numpy=sem.broadcast)
+    "source", rules.broadcast, numpy=sem.broadcast, traits=Trait.REARRANGES)
 permute = _op("permute", 83, "Reorders a tile's axes.",
-    "source", rules.permute, Attr("permutation", "ints"), numpy=sem.permute)
+    "source", rules.permute, Attr("permutation", "ints"), numpy=sem.permute, traits=Trait.REARRANGES)
 cat = _op("cat", 12, "Joins two tiles along an axis.",
     "lhs rhs", rules.cat, Attr("dim", "int"), numpy=sem.cat)
 extract = _op("extract", 38, "One of the equal sub-tiles of a tile.",
-    "source indices*", rules.extract, numpy=sem.extract, traits=_RISKY)
+    "source indices*", rules.extract, numpy=sem.extract, traits=_RISKY | Trait.REARRANGES)
 insert = _op("insert", 118, "A tile with one of its equal sub-tiles replaced.",
     "source destination indices*", rules.insert, numpy=sem.insert, traits=_RISKY, since=_V4)
 
 # Matrix products and reductions
 mmaf = _op("mmaf", 73, "Float matrix product, added to an accumulator.",
-    "lhs rhs acc", rules.mmaf, _flag("fast_acc", _V3), numpy=sem.mmaf)
+    "lhs rhs acc", rules.mmaf, _flag("fast_acc", _V3), numpy=sem.mmaf, traits=Trait.PRODUCT)
 mmai = _op("mmai", 74, "Integer matrix product, added to an accumulator.",
-    "lhs rhs acc", rules.mmai, _signedness("signedness_lhs"), _signedness("signedness_rhs"), numpy=sem.mmai)
+    "lhs rhs acc", rules.mmai, _signedness("signedness_lhs"), _signedness("signedness_rhs"), numpy=sem.mmai,
+    traits=Trait.PRODUCT)
 mmaf_scaled = _op("mmaf_scaled", 114, "Matrix product with a scale per run of the inner axis.",
-    "lhs rhs acc lhs_scale rhs_scale", rules.mma, numpy=sem.mmaf_scaled, since=_V3)
+    "lhs rhs acc lhs_scale rhs_scale", rules.mma, numpy=sem.mmaf_scaled, since=_V3, traits=Trait.PRODUCT)
 _IDENTITIES = Attr("identities", "identities")
 reduce = _op("reduce", 88, "Combines the elements along an axis.",
-    "values*", rules.combine(keeps_axis=False), Attr("dim", "int"), _IDENTITIES, results=None, regions=1)
+    "values*", rules.combine(keeps_axis=False), Attr("dim", "int"), _IDENTITIES, results=None, regions=1,
+    traits=Trait.COMBINES)
 scan = _op("scan", 94, "The running combination along an axis.",
     "values*", rules.combine(keeps_axis=True), Attr("dim", "int"), Attr("reverse", "bool", False),
-    _IDENTITIES, results=None, regions=1)
+    _IDENTITIES, results=None, regions=1, traits=Trait.COMBINES)
 
 
 # Control flow
@@ -224,7 +234,7 @@ def _exit(name: str, opcode: int, doc: str) -> OpSpec:
 if_ = _op("if", 50, "Runs one of two regions.", "condition", rules.branch, results=None, regions=2)
 for_ = _op("for", 41, "Counts from lower up to upper by a positive step.",
     "lower upper step values*", rules.counted_loop, _flag("unsigned", _V2), results=None, regions=1,
-    traits=Trait.LOOP)
+    traits=Trait.LOOP | _RISKY | Trait.COUNTED)
 loop = _op("loop", 65, "Repeats its region until a break.",
     "values*", rules.loop, results=None, regions=1, traits=Trait.LOOP)
 yield_ = _exit("yield", 109, "Ends a region, giving its results.")
@@ -237,7 +247,7 @@ get_tile_block_id = _op("get_tile_block_id", 48, "This block's position in the g
     "", rules.grid, results=3)
 get_num_tile_blocks = _op("get_num_tile_blocks", 46, "The size of the grid.", "", rules.grid, results=3)
 assume = _op("assume", 6, "Passes a value on, promising the back end a fact about it.",
-    "source", rules.assume, Attr("predicate", "predicate"), numpy=sem.identity, traits=_RISKY)
+    "source", rules.assume, Attr("predicate", "predicate"), numpy=sem.identity, traits=_RISKY | Trait.ASSUMES)
 assert_ = _op("assert", 5, "Stops the kernel where an element is false.",
     "condition", rules.condition, Attr("message", "str"), results=0, traits=Trait.EFFECT)
 print_tko = _op("print_tko", 85, "Prints tiles through a printf format.",
@@ -254,13 +264,13 @@ gdc_wait_tko = _op("gdc_wait_tko", 120, "Waits for the previous kernel on the st
 
 # Views
 make_tensor_view = _op("make_tensor_view", 67, "An array, from its pointer, sizes and strides.",
-    "base shape* strides*", rules.tensor_view)
+    "base shape* strides*", rules.tensor_view, traits=Trait.VIEWS)
 make_partition_view = _op("make_partition_view", 66, "Cuts an array into adjacent tiles.",
-    "source", rules.tiled_view(types.PartitionView))
+    "source", rules.tiled_view(types.PartitionView), traits=Trait.VIEWS)
 make_strided_view = _op("make_strided_view", 116, "Cuts an array into tiles a fixed step apart.",
-    "source", rules.tiled_view(types.StridedView), since=_V3)
+    "source", rules.tiled_view(types.StridedView), since=_V3, traits=Trait.VIEWS)
 make_gather_scatter_view = _op("make_gather_scatter_view", 115, "Indexes one axis of an array by a tile.",
-    "source", rules.tiled_view(types.GatherScatterView), since=_V3)
+    "source", rules.tiled_view(types.GatherScatterView), since=_V3, traits=Trait.VIEWS)
 get_index_space_shape = _op("get_index_space_shape", 45, "How many tiles a view has along each axis.",
     "source", rules.sizes_of(types.TiledView), results=None)
 get_tensor_shape = _op("get_tensor_shape", 47, "The sizes of an array.",
@@ -298,7 +308,7 @@ atomic_cas_tko = _op("atomic_cas_tko", 7, "Atomically replaces elements that mat
 known = _op("known", None, "Passes on part of an argument, with what the signature knows about it.",
     "source", rules.same, Attr("constant", "int", None), Attr("divisor", "int", 1),
     Attr("lower", "int", None), Attr("memory", "strs", ()), _flag("overlaps_itself"), numpy=sem.identity,
-    traits=_RISKY)
+    traits=_RISKY | Trait.ASSUMES)
 promise_inside = _op("promise_inside", None, "Tells tw.debug that an unchecked index lies in its axis.",
     "index size mask?", rules.unchecked, Attr("axis", "int"), results=0, traits=Trait.EFFECT)
 _TILING = Attr("dim_map", "ints"), Attr("steps", "ints", None), Attr("inbounds", "bools", ())
@@ -307,8 +317,9 @@ array_load = _op("array_load", None, "Loads the tile at a tile index of an array
     *_PLAIN, results=2, traits=_LOAD)
 array_store = _op("array_store", None, "Stores a tile at a tile index of an array.",
     "value view index* token?", rules.array_access, *_TILING, *_PLAIN, traits=_STORE)
-modi = _int2("modi", None, "Python's % on signed integers: the sign is the divisor's.", np.mod, traits=_RISKY)
-modf = _float2("modf", None, "Python's % on floats: the sign is the divisor's.", np.mod)
+modi = _int2("modi", None, "Python's % on signed integers: the sign is the divisor's.",
+    np.mod, traits=_RISKY | Trait.DIVIDES)
+modf = _float2("modf", None, "Python's % on floats: the sign is the divisor's.", np.mod, traits=_EXACT)
 for_break = _op("for_break", None, "A counted loop that may be left early.",
     "lower upper step values*", rules.counted_loop, _flag("unsigned"), results=None, regions=1,
-    traits=Trait.LOOP)
+    traits=Trait.LOOP | _RISKY | Trait.COUNTED)

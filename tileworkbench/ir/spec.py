@@ -29,6 +29,22 @@ class Trait(Flag):
     ELEMENTWISE = auto()
     COMMUTATIVE = auto()
     LOOP = auto()
+    COUNTED = auto()
+    """A loop whose first operands are its bounds and step, and whose body's first argument is its counter."""
+    EXACT = auto()
+    """A float op whose default rounding gives the same bits on every GPU as its NumPy function."""
+    DIVIDES = auto()
+    """Undefined where its second operand is 0, or the quotient overflows."""
+    REARRANGES = auto()
+    """Every element of its result is an element of its first operand."""
+    ASSUMES = auto()
+    """Passes its operand on, with a fact about it."""
+    VIEWS = auto()
+    """Makes a view of the memory that its first operand reaches."""
+    PRODUCT = auto()
+    """A matrix product: `lhs @ rhs + acc`."""
+    COMBINES = auto()
+    """Combines the elements along an axis by the function in its region."""
 
 
 @dataclass(frozen=True, slots=True)

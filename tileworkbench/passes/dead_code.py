@@ -7,11 +7,13 @@ from ..ir import Block, Function, Op, Trait, Value, ops
 from ..ir.edit import exits, with_body, with_ops, with_regions
 from .base import Context, Pass, count
 
-# Whether a `loop` ends is observable.
-_ALWAYS = {spec for spec in ops.BY_NAME.values() if spec.has(Trait.WRITES | Trait.EFFECT)} | {
-    ops.return_,
-    ops.loop,
-}
+_EFFECTS = Trait.WRITES | Trait.EFFECT
+
+
+def _observable(op: Op) -> bool:
+    """Besides effects, so are the order of an atomic load and whether a `loop` ends."""
+    ordered = op.attrs.get("order", "weak") != "weak"
+    return ordered or op.spec.has(_EFFECTS) or op.spec in (ops.return_, ops.loop)
 
 
 def _live(function: Function) -> set[Op | Value]:
@@ -21,11 +23,11 @@ def _live(function: Function) -> set[Op | Value]:
     slots: dict[Value, Value] = {}
     pending: list[Op | Value] = []
     for op in function.ops:
-        if op.spec in _ALWAYS or op.attrs.get("order", "weak") != "weak":
+        if _observable(op):
             pending.append(op)
         for region in op.regions:
             parents.update(dict.fromkeys(region.ops, op))
-            if op.spec in (ops.for_, ops.for_break):
+            if op.spec.has(Trait.COUNTED):
                 # A counted loop has one slot for an argument and its result.
                 slots.update(zip(op.results, carried_args(op)))
                 slots.update(zip(carried_args(op), op.results))

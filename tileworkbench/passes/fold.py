@@ -13,12 +13,8 @@ from ..ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ..ir.semantics import evaluate
 from .base import Context, Pass
 
-_ELEMENTWISE = [spec for spec in ops.BY_NAME.values() if spec.numpy and spec.has(Trait.ELEMENTWISE)]
+_ELEMENTWISE = [spec for spec in ops.having(Trait.ELEMENTWISE) if spec.numpy]
 _IEEE_TYPES = types.f16, types.bf16, types.f32, types.f64
-_IEEE_OPS = {
-    ops.addf, ops.subf, ops.mulf, ops.divf, ops.negf, ops.absf, ops.floor, ops.ceil, ops.sqrt, ops.remf,
-    ops.modf, ops.cmpf, ops.ftof, ops.itof, ops.ftoi, ops.bitcast,
-}  # fmt: skip
 _NEUTRAL = {
     ops.addi: 0, ops.subi: 0, ops.muli: 1, ops.divi: 1, ops.andi: -1, ops.ori: 0, ops.xori: 0,
     ops.shli: 0, ops.shri: 0, ops.offset: 0,
@@ -31,7 +27,7 @@ def _obstacle(op: Op, numbers: list[Number]) -> str | None:
     element = op.result.type.element
     floats = [value.type.element for value in (*op.operands, op.result) if value.type.element.is_float]
     if floats:
-        if op.spec not in _IEEE_OPS or any(each not in _IEEE_TYPES for each in floats):
+        if not op.spec.has(Trait.EXACT) or any(each not in _IEEE_TYPES for each in floats):
             return "the GPU may round it differently"
         if op.get("flush_to_zero") or op.get("rounding") != op.spec.defaults.get("rounding"):
             return "it has its own rounding mode"
@@ -40,9 +36,11 @@ def _obstacle(op: Op, numbers: list[Number]) -> str | None:
             and not -(op["signedness"] == "signed") <= numbers[0] / 2 ** (element.bits - 1) < 1
         ):
             return "the value may not fit the integer type"
-    elif op.spec.has(Trait.UNDEFINED):
+    elif op.spec.has(Trait.DIVIDES):
         if numbers[1] == 0 or (numbers[1] == -1 and numbers[0] == -(1 << element.bits - 1)):
             return "its result is undefined"
+    elif op.spec.has(Trait.UNDEFINED):
+        return "its result may be undefined"
     elif op.spec in (ops.shli, ops.shri) and not 0 <= numbers[1] < element.bits:
         return "the shift is outside the type's width"
     return None
@@ -98,7 +96,7 @@ def decided_select(op: Op, rewriter: Rewriter) -> Replacement:
     return None if choice is None else if_true if choice else if_false
 
 
-@rule(ops.reshape, ops.broadcast, ops.permute)
+@rule(*(spec for spec in ops.having(Trait.REARRANGES) if not spec.has(Trait.UNDEFINED)))
 def rearranged_constant(op: Op, rewriter: Rewriter) -> Replacement:
     """A constant in another shape is a constant"""
     number = rewriter.number(op.operands[0])
@@ -136,7 +134,7 @@ def decided_branch(op: Op, rewriter: Rewriter) -> Replacement:
     return op.results
 
 
-@rule(ops.for_, ops.for_break)
+@rule(*ops.having(Trait.COUNTED))
 def empty_loop(op: Op, rewriter: Rewriter) -> Replacement:
     """The loop's range is empty"""
     lower, upper = rewriter.number(op["lower"]), rewriter.number(op["upper"])

@@ -41,10 +41,10 @@ class _Hoister:
         return Ranges(self.function)
 
     def risky(self, op: Op) -> bool:
-        """Whether the op is undefined for some of the operands that it might get."""
+        """Whether the op is undefined, or as a loop all but endless, for some operands that it might get."""
         if not op.spec.has(Trait.UNDEFINED):
             return False
-        if op.spec in (ops.divi, ops.remi):
+        if op.spec.has(Trait.DIVIDES):
             return self.ranges[op["rhs"]].low <= 0
         if op.spec is ops.extract:
             axes = zip(op["indices"], op["source"].type.shape, op.result.type.shape)
@@ -90,7 +90,7 @@ class _Hoister:
         return free, conditional
 
     def decline(self, op: Op, why: str) -> None:
-        if op.spec not in (ops.known, ops.assume):
+        if not op.spec.has(Trait.ASSUMES):
             self.context.declined(op, f"This {op.spec.name} is the same in every iteration, but stays: {why}")
 
     def loop(self, loop: Op) -> list[Op]:

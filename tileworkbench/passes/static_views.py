@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from ..ir import Op, Value, ops, types
+from ..ir import Op, Trait, Value, ops, types
 from ..ir.rewriter import Replacement, Rewriter, rule
 from .base import Pass
 
@@ -45,7 +45,7 @@ def static_extents(op: Op, rewriter: Rewriter) -> Replacement:
     return op.replace(shape=_dynamic(shape), strides=_dynamic(strides), results=[Value(new, op.result.name)])
 
 
-@rule(ops.make_partition_view, ops.make_strided_view, ops.make_gather_scatter_view)
+@rule(*(spec for spec in ops.having(Trait.VIEWS) if spec is not ops.make_tensor_view))
 def retype_view(op: Op, rewriter: Rewriter) -> Replacement:
     tensor = op["source"].type
     if tensor == op.result.type.tensor:

@@ -106,8 +106,9 @@ class _Threader:
             if op in self.accesses or op.regions or op is block.terminator:
                 builder.loc, builder.parents = op.loc, (op,)
                 if op in self.accesses:
-                    op = self.access(op, state, builder)
-                elif op.spec is ops.if_:
+                    self.access(op, state, builder)
+                    continue
+                if op.spec is ops.if_:
                     op = self.branch(op, state, loop)
                 elif op.spec.has(Trait.LOOP):
                     op = self.loop(op, state, builder)
@@ -116,11 +117,16 @@ class _Threader:
             builder.ops.append(op)
         return builder.ops
 
-    def access(self, op: Op, state: State, builder: Builder) -> Op:
+    def access(self, op: Op, state: State, builder: Builder) -> None:
+        """Emits the op, and after it the joins that keep its chains short."""
         access = self.accesses[op]
         awaited = dict.fromkeys(token for chain in access.waits for token in state.get(chain, ()))
         self.awaited[op.results[-1]] = awaited
         acquired = _ACQUIRE in state
+        ordered = op.replace(token=self.join(awaited, builder), rule=builder.rule)
+        builder.ops.append(ordered)
+        if ordered["token"] is not self.start:
+            self.context.applied(ordered, _explain(op, access, acquired))
         for chain in access.extends:
             state[chain] = (
                 *(token for token in state.get(chain, ()) if token not in awaited),
@@ -128,10 +134,6 @@ class _Threader:
             )
             if len(state[chain]) > _LONGEST_JOIN:
                 state[chain] = (self.join(state[chain], builder),)
-        ordered = op.replace(token=self.join(awaited, builder), rule=builder.rule)
-        if ordered["token"] is not self.start:
-            self.context.applied(ordered, _explain(op, access, acquired))
-        return ordered
 
     def exit(self, op: Op, state: State, builder: Builder, branch: Sequence[Chain], loop: _Loop) -> Op:
         if op.spec is ops.return_:
