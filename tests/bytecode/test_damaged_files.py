@@ -9,6 +9,7 @@ from tileworkbench import bytecode
 from tileworkbench.bytecode import BytecodeError, cursor
 from tileworkbench.ir import Block, Function, Version, make_op, ops, verify
 from tileworkbench.ir.errors import VerificationError
+from tileworkbench.ir.nesting import MAX_NESTING, make_room
 from tileworkbench.ir.parser import ParseError, parse_function
 from tileworkbench.ir.printer import print_function
 
@@ -72,9 +73,10 @@ def test_the_number_of_fields_is_limited(data, monkeypatch):
 
 def test_nesting_is_limited():
     block = Block((), (make_op(ops.break_, ()),))
-    for _ in range(200):
+    for _ in range(MAX_NESTING + 1):
         block = Block((), (make_op(ops.loop, (), regions=[block]), make_op(ops.break_, ())))
     function = Function("deep", block)
+    make_room(MAX_NESTING + 1)
     assert "nest" in refusal(bytecode.write([function], Version.V13_5)).message
     with pytest.raises(ParseError, match="nest"):
         parse_function(print_function(function))

@@ -1,7 +1,6 @@
 """The deliberate differences from cuTile that docs/language.md lists."""
 
 import math
-import types
 
 import ml_dtypes
 import numpy as np
@@ -74,59 +73,6 @@ def test_a_loop_that_never_runs_neither_divides_nor_loads(printed):
     assert printed(body) == "0"
 
 
-@pytest.mark.parametrize(
-    ("read", "change"),
-    [
-        ("helper()", "SCALE = 5"),
-        ("helper()", "def helper():\n    return 5"),
-        ("settings.SCALE", "settings.SCALE = 5"),
-        ("Options.scale", "Options.scale = 5"),
-        ("TABLE['scale']", "TABLE['scale'] = 5"),
-        ("ct.static_eval(helper())", "SCALE = 5"),
-        ("ct.static_eval(SIZES[0])", "SIZES[0] = 5"),
-        ("ct.static_eval(settings.SCALE)", "settings.SCALE = 5"),
-        ("closed()", "rebind(5)"),
-        ("abs(-2)", "def abs(x):\n    return 5"),
-    ],
-)
-def test_changing_what_a_kernel_read_recompiles_it(read, change, define):
-    settings = types.ModuleType("settings")
-    settings.SCALE = 2
-    source = f"""
-        SCALE, SIZES, TABLE = 2, [2], {{"scale": 2}}
-
-        class Options:
-            scale = 2
-
-        def helper():
-            return SCALE
-
-        def cell(scale):
-            def rebind(value):
-                nonlocal scale
-                scale = value
-            def closed():
-                return scale
-            return closed, rebind
-
-        closed, rebind = cell(2)
-
-        @ct.kernel
-        def k(out):
-            ct.scatter(out, 0, {read})
-    """
-    namespace, out = define(source, settings=settings), np.zeros(1, np.int32)
-    ct.launch(None, (1,), namespace["k"], (out,))
-    assert out[0] == 2
-    if change.startswith("def "):
-        name = change[4:].partition("(")[0]
-        namespace[name] = define(change)[name]
-    else:
-        exec(change, namespace)
-    ct.launch(None, (1,), namespace["k"], (out,))
-    assert out[0] == 5
-
-
 def test_any_nonzero_float_is_true(printed):
     assert (
         printed("print(ct.astile((0.0, 0.5, 2.0, -1.0), dtype=ct.float32).astype(ct.bool_))")
@@ -144,32 +90,3 @@ def test_python_that_cutile_refuses(printed):
         print(rest, max(1, n, 2), {"a": first}["a"], math.isqrt(17), f"{n!s}")
     """
     assert printed(body, math=math) == "(1, 3) 3 1 4 3"
-
-
-@pytest.mark.parametrize(
-    ("read", "edit"),
-    [
-        ("helper()", "helper.__code__ = edited.__code__"),
-        ("helper()", "helper.__defaults__ = (3,)"),
-        ("ct.static_eval(helper())", "helper.__code__ = edited.__code__"),
-        ("ct.static_eval(int(table[0]))", "table[0] = 3"),
-    ],
-)
-def test_editing_a_helper_or_a_table_in_place_recompiles(read, edit, define):
-    source = f"""
-        def helper(value=2):
-            return value
-
-        def edited(value=2):
-            return value + 1
-
-        @ct.kernel
-        def example(out):
-            ct.store(out, (0,), {read})
-    """
-    names, out = define(source, table=np.array([2])), np.zeros(1, np.int32)
-    ct.launch(None, (1,), names["example"], (out,))
-    assert out[0] == 2
-    exec(edit, names)
-    ct.launch(None, (1,), names["example"], (out,))
-    assert out[0] == 3

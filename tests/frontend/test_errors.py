@@ -1,8 +1,13 @@
 """What the front end refuses, and how it says so."""
 
+import math
+
 import pytest
 
 import tileworkbench.tile as ct
+from tileworkbench import bytecode, runtime
+from tileworkbench.ir.parser import parse_function
+from tileworkbench.ir.printer import print_function
 
 PRODUCT = "a = ct.ones((2, 2), ct.float32)\n"
 
@@ -50,6 +55,10 @@ def test_error_shows_line_caret_and_calls(printed):
         ("x = [1, 2]", ct.TileSyntaxError, "use a tuple"),
         ("assert n > 0", ct.TileSyntaxError, "ct.assert_"),
         ("vector[0] = 1", ct.TileTypeError, "ct.store"),
+        ("ct.ones((4,), ct.int32)[0:2] = 1", ct.TileTypeError, "ct.insert, or with ct.where"),
+        ("ct.ones((4,), ct.int32)[2:]", ct.TileTypeError, "ct.extract"),
+        ("ct.ones((4,), ct.int32)[n:]", ct.TileTypeError, "ct.extract"),
+        ("vector.tiled_view((2,))[0]", ct.TileTypeError, r"read it with \.load"),
         ("ct.load(vector, (0,))", ct.TileTypeError, "missing a required argument: 'shape'"),
         ("ct.load(vector, (0,), (n,))", ct.TileTypeError, r"ct.Constant\[int\]"),
         ("ct.load(matrix, (0,), (2, 2))", ct.TileTypeError, "one entry per axis"),
@@ -85,11 +94,48 @@ def test_refusal_names_the_cause(body, error, message, printed):
         ("t = ct.arange(1 << 12, dtype=ct.int32)\nt[:, None] + t", ct.TileValueError, "over the limit"),
         ("x = (1,) * 10**10", ct.TileValueError, "over the limit"),
         ("x = 7 ** 10**9", ct.TileValueError, "too large"),
+        ("x = (7 ** 60000) ** 60000", ct.TileValueError, "too large"),
+        ("x = math.factorial(10**9)", ct.TileValueError, "too large"),
+        ("x = f'{1:9999999999}'", ct.TileValueError, "too large"),
+        *(
+            (
+                f"x = {start}\nfor i in ct.static_iter(range(60)):\n    x = {step}",
+                ct.TileValueError,
+                "too large",
+            )
+            for start, step in [
+                ("(1,)", "x + x"),
+                ("(1,)", "(*x, *x)"),
+                ("n", "(x, x)"),
+                ("n", "{1: x, 2: x}"),
+                ("'a'", "f'{x}{x}'"),
+                ("f'{n}'", "x + x"),
+                ("3", "x * x"),
+            ]
+        ),
     ],
 )
 def test_limits(body, error, message, printed):
     with pytest.raises(error, match=message):
-        printed(body)
+        printed(body, math=math)
+
+
+def chain(arms):
+    body = "".join(f"elif a == {i}:\n    a = {2 * i}\n" for i in range(arms))
+    return f"a = n * 100\nif a < 0:\n    a = 0\n{body}print(a)"
+
+
+def test_a_long_elif_chain_runs_and_reads_back(printed):
+    launches = []
+    with runtime.observe(launches.append):
+        assert printed(chain(400)) == "600"
+    [function] = bytecode.read(launches[0].compilation.bytecode).functions
+    assert parse_function(print_function(function)).name == function.name
+
+
+def test_branches_nested_past_the_limit_are_refused(printed):
+    with pytest.raises(ct.TileRecursionError, match="more than 500 deep"):
+        printed(chain(520))
 
 
 def test_recursion_within_the_limit(printed):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..ir import Block, Function, Loc, Op, OpSpec, Value, Version, make_op, ops, types
+from ..ir.nesting import MAX_NESTING, make_room
 from ..ir.printer import Names, literal
-from ..ir.spec import MAX_NESTING
 from .attributes import AttributeReader
 from .cursor import BytecodeError, Cursor, Field, shorten
 from .debug_info import DebugReader
@@ -260,6 +260,7 @@ class _Reader:
         cursor = self.cursor
         if depth > MAX_NESTING:
             cursor.fail(f"Regions nest more than {MAX_NESTING} deep", cursor.position)
+        make_room(depth)
         with cursor.group("region"):
             if not cursor.pick("count of blocks", (0, 1)):
                 return Block((), (make_op(ops.yield_, ()),))

@@ -1,6 +1,7 @@
 """From a Python function and a signature to IR."""
 
 import inspect
+import os
 import sys
 import threading
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 from ..ir import Function, Loc, Value, ops
 from ..ir.errors import TileError, TileRecursionError
+from ..ir.nesting import make_room
 from ..language.annotations import parameter_annotations
 from ..language.signature import KernelSignature, check_parameters
 from . import limits
@@ -19,8 +21,18 @@ from .python import call, inline_kernel
 from .python.parameters import parameter
 from .values import describe
 
-_FRAMES_PER_CALL = 40
+_FRAMES = 40 * limits.CALL_DEPTH + 10 * limits.NESTING
 _stack_lock = threading.RLock()
+
+
+def _unlock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _stack_lock
+    _stack_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ def build(pyfunc: FunctionType, signature: KernelSignature) -> Built:
     with _stack_lock:
         # Inlined calls nest the walker's own calls, deeper than Python allows by default.
         usual = sys.getrecursionlimit()
-        sys.setrecursionlimit(usual + limits.CALL_DEPTH * _FRAMES_PER_CALL)
+        sys.setrecursionlimit(usual + _FRAMES)
         try:
             loc = inline_kernel(cx, pyfunc, arguments)
             body = finish(flat, cx.ops)
@@ -75,5 +87,7 @@ def build(pyfunc: FunctionType, signature: KernelSignature) -> Built:
             raise error.with_traceback(None) from error.__cause__
         finally:
             sys.setrecursionlimit(usual)
+        make_room(cx.deepest)
+    cx.reach.note()
     cx.dependencies.seal()
     return Built(Function(signature.symbol or pyfunc.__name__, body, loc=loc), cx.dependencies, cx.sightings)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..ir import Block, Builder, Loc, Op, OpSpec, Value, make_op
-from ..ir.errors import TileSyntaxError, TileValueError
+from ..ir.errors import TileRecursionError, TileSyntaxError, TileValueError
 from . import limits
 from .dependencies import Dependencies
+from .reach import Reach
 
 
 @dataclass
@@ -50,11 +51,15 @@ class Emitter(Builder):
         super().__init__()
         self._call = call
         self.dependencies = Dependencies()
+        self.reach = Reach(self.dependencies)
         self.sightings: dict[tuple[str, int, int], tuple[Any, str, Any]] = {}
         """For each place that names a variable: its node, its function, and the first value seen there."""
         self.depth = 0
         self.combining: str | None = None
         """The reduction or scan whose function is being walked."""
+        self.deepest = 0
+        """How deep branches and loops have nested so far."""
+        self._nesting = 0
         self._expansions = 0
 
     def call(self, function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -63,11 +68,19 @@ class Emitter(Builder):
 
     @contextmanager
     def inside(self, region: Region) -> Iterator[Region]:
+        if self._nesting > limits.NESTING:
+            raise TileRecursionError(
+                f"Run-time branches and loops nest more than {limits.NESTING} deep, where each `elif` is one "
+                "level; look the value up in an array with ct.gather, or split the chain in halves"
+            )
         outer, self.ops = self.ops, region
+        self._nesting += 1
+        self.deepest = max(self.deepest, self._nesting)
         try:
             yield region
         finally:
             self.ops = outer
+            self._nesting -= 1
 
     def draft(self, spec: OpSpec) -> Draft:
         draft = Draft(spec, self.loc)

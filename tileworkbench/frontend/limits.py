@@ -14,11 +14,15 @@ EXPANSIONS = 20_000
 TILE_ELEMENTS = 1 << 22
 """Elements of one tile."""
 
-LENGTH = 1 << 22
-"""Items of one tuple, or characters of one string."""
+NESTING = 500
+"""Run-time branches and loops inside one another. Passes may add a few levels."""
+
+SIZE = 1 << 20
+"""Items of a tuple, dict or dataclass, nested ones included; characters of a string; bits of an integer."""
 
 
-def check_length(length: int) -> None:
-    """Call it before making a tuple or a string from others."""
-    if length > LENGTH:
-        raise TileValueError(f"This tuple or string would be over the limit of {LENGTH:,} items")
+def check_size(size: int) -> None:
+    if size > SIZE:
+        raise TileValueError(
+            f"This constant is too large: it is over the limit of {SIZE:,} items, characters or bits"
+        )

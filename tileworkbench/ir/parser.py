@@ -11,9 +11,10 @@ from .attributes import Bounded, DivBy, Number, Predicate, SameElements, Typed
 from .core import Block, Function, Op, Value
 from .errors import TileSyntaxError
 from .location import Loc
+from .nesting import MAX_NESTING, make_room
 from .numerics import representable
 from .printer import UNLABELLED
-from .spec import MAX_NESTING, REQUIRED, Attr, OpSpec
+from .spec import REQUIRED, Attr, OpSpec
 
 T = TypeVar("T")
 
@@ -287,6 +288,7 @@ class _Parser(_Literals):
     def block(self, args: tuple[Value, ...], depth: int) -> Block:
         if depth > MAX_NESTING:
             self.fail(f"regions nest more than {MAX_NESTING} deep")
+        make_room(depth)
         outer = len(self.scope) - len(args)
         self.expect("{")
         body = []

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from .core import Op
 
 REQUIRED: Any = object()
-MAX_NESTING = 150
-"""How deep regions may nest in text or bytecode that is read."""
 
 
 class Trait(Flag):

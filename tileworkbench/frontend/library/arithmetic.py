@@ -6,19 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import Value, ops
-from ...ir.errors import TileTypeError, TileValueError
+from ...ir.errors import TileTypeError
 from ...language import dtypes as dt
 from ...language.dtypes import Category, DType
 from ...language.modes import RoundingMode
+from .. import limits
 from ..emitter import Emitter
 from ..values import Tile
 from .arguments import Operand, dtype_of, known, operand, shape_of
 from .conversion import cast, coerce, common_dtype, common_shape, constant, signedness
 from .declare import Function, builtin, pure_builtin
 from .elementwise import DIRECTED, Elementwise
+from .folding import folded
 
 TO_FLOAT = {Category.BOOL: dt.float32, Category.INTEGER: dt.float32}
-_HUGE_BITS = 1 << 16
 
 
 def _floor_divide(cx: Emitter, dtype: DType, x: Value, y: Value) -> Value:
@@ -44,8 +45,8 @@ def _bounded(grow: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses an integer constant so large that computing it would hang the compiler."""
 
     def fold(x: Any, y: Any) -> Any:
-        if type(x) is int and type(y) is int and y > _HUGE_BITS:
-            raise TileValueError(f"The exponent {y} is too large for an integer constant")
+        if type(x) is int and type(y) is int:
+            limits.check_size(y * (x.bit_length() - 1) if grow is operator.pow else y)
         return grow(x, y)
 
     return fold
@@ -148,11 +149,15 @@ _EXPONENTS |= {dt.uint16: dt.int32, dt.int32: dt.int32}
 
 def _power(cx: Emitter, x: Any, y: Any) -> Operand:
     exponent = _EXPONENTS.get(dtype_of(operand(y, "The exponent")))
-    run_time = isinstance(known(x), Tile) or isinstance(known(y), Tile)
-    if not (exponent and run_time and dtype_of(operand(x, "The base")).category is Category.FLOAT):
+    typed = isinstance(x, Tile) or isinstance(y, Tile)
+    if not (exponent and typed and dtype_of(operand(x, "The base")).category is Category.FLOAT):
         return POW(cx, x, y)
     dtype, shape = common_dtype(x, y), common_shape(shape_of(x), shape_of(y))
-    return Tile(cx, dtype, cx.emit(ops.powi, coerce(cx, x, dtype, shape), coerce(cx, y, exponent, shape)))
+
+    def emit() -> Tile:
+        return Tile(cx, dtype, cx.emit(ops.powi, coerce(cx, x, dtype, shape), coerce(cx, y, exponent, shape)))
+
+    return emit() if isinstance(known(x), Tile) or isinstance(known(y), Tile) else folded(cx, emit)
 
 
 add = _rounded("add", ADD, "`x + y`, elementwise.", 10, "[10, 11, 12, 13]")

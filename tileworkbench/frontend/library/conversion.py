@@ -14,6 +14,7 @@ from ...language.modes import RoundingMode
 from ..emitter import Emitter
 from ..values import Tile, describe, literal_dtype
 from .arguments import Operand, Shape, dtype_of, known, operand, shape_of, within_limit
+from .folding import folded
 
 
 def signedness(dtype: DType) -> str:
@@ -111,9 +112,17 @@ def _roundings(source: DType, target: DType) -> list[RoundingMode]:
 def cast(cx: Emitter, x: Operand, dtype: DType, rounding: RoundingMode | None = None) -> Tile:
     if isinstance(x, Tile) and x.dtype is dtype:
         return x
-    if rounding is None and not isinstance(known(x), Tile):
-        return constant(cx, known(x), dtype)
-    x = as_tile(cx, x)
+    if rounding is not None or isinstance(known(x), Tile):
+        return _converted(cx, as_tile(cx, x), dtype, rounding)
+    plain = constant(cx, known(x), dtype)
+    if isinstance(x, Tile) and (x.dtype.is_float or dtype.is_float) and dtype is not dt.float8_e8m0fnu:
+        return folded(cx, lambda: _converted(cx, x, dtype, None))
+    return plain
+
+
+def _converted(cx: Emitter, x: Tile, dtype: DType, rounding: RoundingMode | None) -> Tile:
+    if x.dtype is dtype:
+        return x
     source, result = x.dtype, types.tile(dtype.element, x.shape)
     if dtype is dt.bool_:
         x = cast(cx, x, dt.float32) if source.category is Category.RESTRICTED else x
@@ -175,7 +184,7 @@ def stretched(cx: Emitter, value: Value, shape: Shape) -> Value:
 def coerce(cx: Emitter, x: Operand, dtype: DType, shape: Shape, what: str = "The tile") -> Value:
     """`x` cast to `dtype` and broadcast to `shape`. A constant is written directly in that type."""
     if not isinstance(known(x), Tile):
-        return constant(cx, known(x), dtype, shape).ir()
+        return constant(cx, known(cast(cx, x, dtype) if isinstance(x, Tile) else x), dtype, shape).ir()
     own = shape_of(x)
     if own != shape and (
         len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1]))

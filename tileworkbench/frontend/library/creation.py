@@ -14,7 +14,7 @@ from ..values import Tile
 from . import arguments
 from .arguments import Shape, dtype_of, known, operand, scalar, tile_shape
 from .arithmetic import ADD, MUL
-from .conversion import as_tile, cast, coerce, constant, exact, reshaped
+from .conversion import as_tile, cast, coerce, constant, reshaped
 from .declare import builtin, method
 
 
@@ -105,7 +105,7 @@ def astile(cx: Emitter, value: Any, /, *, dtype: Any) -> Tile:
         return Tile(
             cx, dtype, reshaped(cx, _joined(cx, [coerce(cx, x, dtype, (1,)) for x in scalars]), shape)
         )
-    numbers = tuple(representable(exact(known(x), dtype), dtype.element) for x in scalars)
+    numbers = tuple(representable(known(cast(cx, x, dtype)), dtype.element) for x in scalars)
     type = types.tile(dtype.element, shape)
     return Tile(
         cx, dtype, cx.emit(ops.constant, type=type, value=numbers if len(numbers) > 1 else numbers[0])

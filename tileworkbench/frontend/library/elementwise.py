@@ -1,6 +1,6 @@
 """The typing rules of elementwise operations, each described by a row of data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..values import Tile
 from . import arguments
 from .arguments import Operand, dtype_of, known, operand, shape_of
 from .conversion import coerce, common_dtype, common_shape, constant, exact, signedness
+from .folding import folded
 
 Emit = OpSpec | Callable[..., Value]
 DIRECTED = (RoundingMode.RN, RoundingMode.RZ, RoundingMode.RM, RoundingMode.RP)
@@ -25,7 +26,7 @@ class Elementwise:
 
     name: str
     fold: Callable[..., Any]
-    """Its value on Python numbers."""
+    """Its value on literals and on constant integers."""
     floats: Emit | None = None
     integers: Emit | None = None
     bools: Emit | None = None
@@ -43,13 +44,17 @@ class Elementwise:
         dtype = self._dtype(*operands)
         emit = self._emitter(dtype)
         attrs = self.attributes(dtype, **modes)
-        if not any(isinstance(known(x), Tile) for x in operands) and not attrs.keys() - {"propagate_nan"}:
-            try:
-                value = self._folded(*(exact(known(x), dtype) for x in operands), **modes)
-                return constant(cx, value, dt.bool_ if self.predicate else dtype)
-            except TileValueError:
-                if not dtype.is_float:
-                    raise
+        if any(isinstance(known(x), Tile) for x in operands) or attrs.keys() - {"propagate_nan"}:
+            return self._emitted(cx, emit, dtype, operands, attrs)
+        if dtype.is_float:
+            return folded(cx, lambda: self._emitted(cx, emit, dtype, operands, attrs))
+        # Python's integers, wrapped, are the GPU's, and Python refuses what is undefined there.
+        value = self._folded(*(exact(known(x), dtype) for x in operands))
+        return constant(cx, value, dt.bool_ if self.predicate else dtype)
+
+    def _emitted(
+        self, cx: Emitter, emit: Emit, dtype: DType, operands: Sequence[Operand], attrs: dict[str, Any]
+    ) -> Tile:
         shape = common_shape(*map(shape_of, operands))
         values = [coerce(cx, x, dtype, shape) for x in operands]
         if not isinstance(emit, OpSpec):

@@ -8,6 +8,7 @@ from typing import Any
 from ...ir import ops
 from ...ir.errors import TileTypeError
 from ...language.dtypes import DType, uint8, uint16, uint32
+from .. import limits
 from ..emitter import Emitter
 from ..values import Text, Tile, describe
 from . import arguments
@@ -44,6 +45,7 @@ def _check_kind(kind: str, dtype: DType, field: str) -> None:
 
 def formatted(cx: Emitter, value: Any, spec: str) -> str | Text:
     """`format(value, spec)`."""
+    limits.check_size(max(map(int, re.findall(r"\d+", spec)), default=0))
     if not isinstance(known(value), Tile):
         try:
             return format(known(value), spec) if spec else to_string(cx, value)

@@ -45,6 +45,7 @@ def call(cx: Emitter, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any
         if callee.__code__ is _CONTEXT_MANAGER:
             return Manager(marks["__wrapped__"], tuple(args), dict(kwargs))
     if is_record(callee) and callable(callee):
+        cx.dependencies.attribute(type(callee), "__call__")
         return call(cx, type(callee).__call__, (callee, *args), kwargs)
     if implementation := standard.implementation(callee):
         return _apply(cx, callee, implementation, args, kwargs)
@@ -132,9 +133,9 @@ def _inline(cx: Emitter, callee: Any, args: Sequence[Any], kwargs: Mapping[str, 
             f"Calls are nested more than {limits.CALL_DEPTH} deep. Every call is inlined, so recursion "
             "must end on a compile-time condition"
         )
+    f, node = open_frame(cx, callee, args, kwargs)
     if type(callee) is FunctionType:
         cx.dependencies.helper(callee)
-    f, node = open_frame(cx, callee, args, kwargs)
     cx.depth += 1
     if isinstance(node, ast.Lambda):
         result = f.visit(node.body)

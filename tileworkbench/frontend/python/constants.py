@@ -8,6 +8,7 @@ from typing import Any
 
 from ...ir.errors import TileTypeError
 from ...language.dtypes import DType, from_foreign
+from ..dependencies import entries
 from ..emitter import Emitter
 from ..library.conversion import constant
 from ..library.printing import is_record
@@ -30,7 +31,7 @@ def adopt(cx: Emitter, value: Any, what: str) -> Any:
     if isinstance(value, tuple):
         return remake_tuple(value, [adopt(cx, item, what) for item in value])
     if isinstance(value, dict):
-        cx.dependencies.contents(value)
+        cx.dependencies.contents(value, entries)
         return {key: adopt(cx, item, what) for key, item in value.items()}
     if is_record(value):
         return make_record(kind, [adopt(cx, getattr(value, name), what) for name in record_fields(kind)])

@@ -51,6 +51,7 @@ def _enter(f: Frame, item: ast.withitem) -> Cleanup:
         raise arguments.wrong(manager, "What follows `with`", "a call of a @contextmanager function")
     cx.expand()
     generator, node = open_frame(cx, manager.generator, manager.args, manager.kwargs)
+    cx.dependencies.helper(manager.generator)
     generator.role = "generator"
     assert isinstance(node, ast.FunctionDef)
     value, steps = _until_yield(generator, node.body)

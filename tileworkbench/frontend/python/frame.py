@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from types import FunctionType
 from typing import Any, Literal, TypeVar
 
 from ...ir import Loc
 from ...ir.errors import TileError, TileSyntaxError, TileUndefinedVariableError
+from .. import limits
 from ..emitter import Draft, Emitter
-from ..values import Tile
+from ..library.printing import is_record
+from ..values import LITERALS, Text, Tile
 from .constants import adopt
 
 H = TypeVar("H", bound=Callable[..., Any])
@@ -27,6 +29,7 @@ _ADVICE = {
     ast.ImportFrom: "import outside the kernel",
     ast.Nonlocal: "return the value instead",
 }
+_FLAT = {Tile, *LITERALS}
 
 ANY: Any = object()
 """The value of a variable on a path where it no longer matters."""
@@ -65,6 +68,24 @@ class Loop:
     @property
     def within_unrolled(self) -> bool:
         return self.unrolled or (self.outer is not None and self.outer.within_unrolled)
+
+
+def _size(value: Any, sizes: dict[int, int]) -> int:
+    """The measure that `limits.SIZE` bounds. `sizes` remembers parts, which may occur exponentially often."""
+    if type(value) is int:
+        return value.bit_length()
+    if isinstance(value, str | Text):
+        return len(value if isinstance(value, str) else value.format)
+    if not isinstance(value, tuple | dict) and not is_record(value):
+        return 1
+    if id(value) not in sizes:
+        if is_record(value):
+            parts: Any = [getattr(value, each.name) for each in fields(value)]
+        else:
+            parts = value.values() if isinstance(value, dict) else value
+        nested = () if _FLAT.issuperset(map(type, parts)) else (p for p in parts if type(p) not in _FLAT)
+        sizes[id(value)] = len(parts) + sum(_size(part, sizes) for part in nested)
+    return sizes[id(value)]
 
 
 @dataclass(eq=False)
@@ -135,12 +156,18 @@ class Frame:
                 dependencies.cell(cell)
                 return cell.cell_contents
             dependencies.name(function.__globals__, name)
-            return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
+            if name in function.__globals__:
+                return function.__globals__[name]
+            if not callable(vars(builtins)[name]):  # someone keeps a setting there
+                dependencies.name(vars(builtins), name)
+            return vars(builtins)[name]
         except (KeyError, ValueError):
             raise TileUndefinedVariableError(f"Undefined variable {name}: nothing has that name") from None
 
     def write(self, name: str, value: Any) -> None:
-        if type(value) is Tile and value.value and not value.value.name:
+        if type(value) is not Tile:
+            limits.check_size(_size(value, {}))  # a value can keep doubling only by way of a variable
+        elif value.value and not value.value.name:
             value.value.name = name
         self.vars[name] = value
 

@@ -64,11 +64,19 @@ DIVMOD = _operator("divmod", "divmod", lib.divmod)
 _EQ, _NE = COMPARISONS[ast.Eq], COMPARISONS[ast.NotEq]
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _NUMERIC = (Tile, *LITERALS)
+_INSTEAD_OF_ASSIGNING = {
+    Array: "write to it with ct.store or ct.scatter",
+    TiledView: "write to it with .store(index, tile)",
+    Tile: "it is immutable, so make a new tile with ct.insert, or with ct.where and a mask",
+}
 
 
 def special(cx: Emitter, receiver: Any, name: str, *args: Any) -> Any:
     """The result of a dataclass's own special method, or `NotImplemented`."""
-    method = getattr(type(receiver), f"__{name}__", None) if is_record(receiver) else None
+    if not is_record(receiver):
+        return NotImplemented
+    cx.dependencies.attribute(type(receiver), f"__{name}__")
+    method = getattr(type(receiver), f"__{name}__", None)
     return cx.call(method, receiver, *args) if is_written(method) else NotImplemented
 
 
@@ -98,13 +106,12 @@ def binary(cx: Emitter, op: Operator, x: Any, y: Any) -> Any:
     if type(plain(x)) in _NUMERIC and type(plain(y)) in _NUMERIC:
         return op.on_tiles(cx, plain(x), plain(y))
     if op.name == "add" and isinstance(x, tuple) and isinstance(y, tuple):
-        limits.check_length(len(x) + len(y))
         return x + y
     if op.name == "add" and isinstance(x, str | Text) and isinstance(y, str | Text):
         return join([x, y])
     items, count = (x, known(plain(y))) if isinstance(x, tuple | str) else (y, known(plain(x)))
     if op.name == "mul" and type(items) in (tuple, str) and type(count) is int:
-        limits.check_length(len(items) * count)
+        limits.check_size(len(items) * count)
         return items * count
     result = special(cx, x, op.name, y)
     if result is NotImplemented and (result := special(cx, y, f"r{op.name}", x)) is NotImplemented:
@@ -204,16 +211,15 @@ def get_item(cx: Emitter, container: Any, key: Any) -> Any:
             raise TileTypeError(f"There is no key {key!r}; the keys are {', '.join(map(repr, container))}")
         return container[dict_key(key)]
     if (result := special(cx, container, "getitem", key)) is NotImplemented:
-        advice = "; read it with ct.load or ct.gather" if isinstance(container, Array) else ""
+        reader = {Array: "ct.load or ct.gather", TiledView: ".load(index)"}.get(type(container))
+        advice = f"; read it with {reader}" if reader else ""
         raise TileTypeError(f"{describe(container)} cannot be indexed{advice}")
     return result
 
 
 def set_item(cx: Emitter, container: Any, key: Any, value: Any) -> None:
     if special(cx, container, "setitem", key, value) is NotImplemented:
-        advice = (
-            "write to it with ct.store or ct.scatter" if isinstance(container, Array) else "it is immutable"
-        )
+        advice = _INSTEAD_OF_ASSIGNING.get(type(container), "it is immutable")
         raise TileTypeError(f"{describe(container)} has no item assignment: {advice}")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from ...ir.errors import TileTypeError, TileValueError
 from ...language import dtypes as dt
 from ...language.dtypes import DType
+from .. import limits
 from ..emitter import Emitter
 from ..library import arguments, arithmetic, functions, printing
 from ..library.arguments import dtype_of, known
@@ -64,6 +65,8 @@ def _on_constants(function: Any) -> Callable[..., Any]:
             raise TileTypeError(
                 f"{function.__name__}() takes constants only; for tiles, use .astype() and ct's functions"
             )
+        if function in (math.factorial, math.perm, math.comb) and values and type(values[-1]) is int:
+            limits.check_size(values[-1] * values[-1].bit_length())
         try:
             return function(*values)
         except (TypeError, ValueError, ArithmeticError) as error:
@@ -79,6 +82,11 @@ def _tuple(cx: Emitter, items: Any = (), /) -> tuple[Any, ...]:
 
 
 def make_slice(cx: Emitter, *bounds: Any) -> slice:
+    if any(isinstance(known(bound), Tile) for bound in bounds):
+        raise TileTypeError(
+            "A slice's bounds must be constants; at a run-time position, take part of a tile with "
+            "ct.extract, and part of an array with .slice(axis, start, stop)"
+        )
     return slice(
         *(None if b is None else arguments.integer(b, "A slice's bound") for b in arguments.plain(bounds))
     )

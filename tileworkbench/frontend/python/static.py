@@ -4,7 +4,6 @@ import ast
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FunctionType, ModuleType
 from typing import Any
 
 from ...ir.errors import (
@@ -72,11 +71,10 @@ def evaluate(f: Frame, node: ast.expr) -> Any:
     namespace = {}
     for name in mentioned_names(node):
         try:
-            namespace[name] = value = f.read(name) if f.owner(name) else f.outer(name)
+            namespace[name] = f.read(name) if f.owner(name) else f.outer(name)
         except (TileUndefinedVariableError, TileTypeError):
             continue  # the expression may bind the name itself, or never reach it
-        if not f.owner(name) or isinstance(value, FunctionType | ModuleType | type):
-            f.cx.dependencies.python(value, code)
+    f.cx.reach.expression(code, namespace)
     with _as_python(f, node):
         return eval(code, namespace)
 
