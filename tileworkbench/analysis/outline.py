@@ -90,6 +90,8 @@ class Outline:
     vector_flops: float = 0
     matrix_flops: dict[types.Scalar, float] = field(default_factory=dict)
     exact: bool = True
+    runs: dict[Op, float] = field(default_factory=dict)
+    """How often each op without control flow runs, over all blocks."""
 
 
 def is_arithmetic(op: Op) -> bool:
@@ -224,6 +226,7 @@ class _Walk:
 
     def count(self, op: Op, times: Array) -> None:
         found = self.found
+        found.runs[op] = found.runs.get(op, 0) + float(times.sum())
         if op.spec in (ops.mmaf, ops.mmai, ops.mmaf_scaled):
             lhs, result = op["lhs"].type, op.result.type
             flops = 2 * result.size * lhs.shape[-1] * float(times.sum())
