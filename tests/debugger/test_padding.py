@@ -5,7 +5,7 @@ import pytest
 
 import tileworkbench.tile as ct
 from tileworkbench import debugger
-from tileworkbench.debugger.trial import prepare
+from tileworkbench.runtime import prepare
 
 PADDING = "undefined-padding"
 ZERO = ct.PaddingMode.ZERO

@@ -43,7 +43,7 @@ def thorough(monkeypatch):
 
 
 def test_a_repeated_launch_takes_new_arrays_scalars_grids_and_streams(thorough):
-    kernel, side = scale.replace_hints(), torch.cuda.Stream()
+    kernel, side = ct.kernel(scale.function), torch.cuda.Stream()
     runtime.stream_handle(side)  # the first stream of a type takes the thorough path
     for factor, blocks, stream in [(2.0, 4, None), (3.0, 4, None), (4.0, 2, side), (5.0, 3, 0)]:
         x, out = ramp() + factor, torch.zeros(256, device="cuda")
@@ -52,8 +52,8 @@ def test_a_repeated_launch_takes_new_arrays_scalars_grids_and_streams(thorough):
         torch.cuda.synchronize()
         assert torch.equal(out[: blocks * 64], x[: blocks * 64] * factor) and not out[blocks * 64 :].any()
     assert len(thorough) == 1
-    last = runtime.recent_launches()[-1]
-    assert last.grid == (3,) and last.args[1] is out
+    last = runtime.launches_of(out)[-1]
+    assert last.grid == (3,) and last.args[1].is_set_to(out)
     assert last.values == [x.data_ptr(), 256, 1, out.data_ptr(), 256, 1, 5.0]
 
 
@@ -95,7 +95,7 @@ def test_tuples_and_signed_zero_constants_repeat(thorough):
 
 
 def test_lists_are_sent_again_for_each_launch(thorough):
-    kernel, launches = total.replace_hints(), []
+    kernel, launches = ct.kernel(total.function), []
     for step, count in enumerate((1, 3, 3, 300, 3)):
         arrays, out = [ramp(16) + i + step for i in range(count)], ramp(16)
         ct.launch(None, (1,), kernel, (arrays, out))
@@ -121,7 +121,7 @@ def test_graph_capture_of_a_first_launch_on_the_current_stream():
 
 def test_threads_share_a_kernel():
     arrays = [torch.ones(64, device="cuda") for _ in range(4)]
-    kernel = scale.replace_hints()
+    kernel = ct.kernel(scale.function)
 
     def work(i):
         for step in range(2001):
@@ -168,14 +168,14 @@ def test_cupy_arrays_run_on_cupys_current_stream(thorough):
             ct.launch(None, (4,), scale, (x, x, factor, 64))
             assert x.tolist() == [i * factor for i in range(256)]
     assert len(thorough) == 1
-    (copy,) = runtime.copy_arguments((x[1::2],))
+    (copy,) = runtime.sandbox.copy((x[1::2],))
     assert isinstance(copy, cupy.ndarray) and copy.strides == (8,) and copy.tolist() == x[1::2].tolist()
 
 
 def test_copies_on_the_gpu_and_to_the_host():
     x = ramp(64).bfloat16()
     for to_host in (False, True):
-        a, b = runtime.copy_arguments((x[1:33:2], x[3:]), to_host=to_host)
+        a, b = runtime.sandbox.copy((x[1:33:2], x[3:]), to_host=to_host)
         b[0] = -1
         assert a.is_cuda != to_host and a.stride() == (2,) and a.data_ptr() % 16 == 2
         assert a[:3].tolist() == [1, -1, 5] and x[3] == 3
@@ -241,5 +241,5 @@ def test_an_unsupported_gpu_gets_a_sentence_and_the_interpreter(monkeypatch):
     )
     x = ramp()
     with pytest.warns(UserWarning, match="Tesla T4 is sm_75.*interpreter"):
-        ct.launch(None, (4,), scale.replace_hints(), (x, x, 2.0, 64))
-    assert torch.equal(x, ramp() * 2) and runtime.recent_launches()[-1].device == "cpu"
+        ct.launch(None, (4,), ct.kernel(scale.function), (x, x, 2.0, 64))
+    assert torch.equal(x, ramp() * 2) and runtime.launches_of(x)[-1].device == "cpu"

@@ -14,7 +14,7 @@ import torch
 import tileworkbench.tile as ct
 from tileworkbench import runtime
 from tileworkbench.ir.errors import TileRuntimeError
-from tileworkbench.runtime import faults, guard
+from tileworkbench.runtime.sandbox import faults, guard, worker_client
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -102,8 +102,8 @@ def test_lists_views_and_empty_arrays_pass_their_trial_and_run_once(device):
 
 @pytest.mark.gpu
 def test_repeats_are_not_tried_again(monkeypatch):
-    trials, original = [], guard._trial
-    monkeypatch.setattr(guard, "_trial", lambda *args: trials.append(1) or original(*args))
+    trials, original = [], worker_client.run_in_worker
+    monkeypatch.setattr(worker_client, "run_in_worker", lambda *args: trials.append(1) or original(*args))
     x = torch.zeros(16, device="cuda")
     with runtime.guarded():
         for _ in range(50):
@@ -113,7 +113,7 @@ def test_repeats_are_not_tried_again(monkeypatch):
             ct.launch(None, (1,), spin, (x, count))
         with runtime.guarded(enabled=False):
             ct.launch(None, (2,), spin, (x, 1))
-    assert len(trials) == guard.TRIALS_PER_LAYOUT
+    assert len(trials) == guard.TRIES_PER_LAYOUT
 
 
 @pytest.mark.gpu
@@ -130,8 +130,8 @@ def test_an_interrupt_leaves_no_process():
 @pytest.mark.skipif(sys.platform != "linux", reason="the worker needs Linux")
 def test_the_worker_ends_with_a_parent_that_is_killed():
     script = (
-        "import os; from tileworkbench.runtime import guard\n"
-        "worker = guard._started(); worker.ask('__sizeof__')\n"
+        "import os; from tileworkbench.runtime.sandbox import worker_client\n"
+        "worker = worker_client._started(); worker.ask('__sizeof__')\n"
         "print(worker._process.pid, flush=True); os.kill(os.getpid(), 9)"
     )
     pid = int(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout)

@@ -106,19 +106,7 @@ def test_observers_nest_pause_and_cancel():
         with runtime.observe(lambda launch: 1 / 0), pytest.raises(ZeroDivisionError):
             ct.launch(None, (1,), add, (x, 4))
     assert outer == [("cpu", 1, 0), ("cpu", 4, 3)] and len(inner) == 1 and x[0] == 3
-    assert runtime.recent_launches()[-1].values[-1] == 1
-
-
-def test_recent_launches_keep_no_array_alive():
-    x = torch.zeros(8)
-    ct.launch(None, (2,), add, (x, 1))
-    assert runtime.recent_launches()[-1].args[0] is x
-    del x
-    assert runtime.recent_launches()[-1].args is None
-
-    out = torch.zeros(2, 4)
-    ct.launch(None, (2,), add, (out.view(-1), 1))
-    assert [owner.data_ptr() for owner in runtime.recent_launches()[-1].owners] == [out.data_ptr()]
+    assert [launch.values[-1] for launch in runtime.launches_of(x)] == [1]
 
 
 def test_compile_options_reach_launches():

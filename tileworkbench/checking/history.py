@@ -44,8 +44,8 @@ class Run:
     def of(cls, launch: Any) -> "Run":
         if isinstance(launch, Run):
             return launch
-        freed = launch.args is None
-        args = tuple(launch.owners) if freed else launch.args
+        freed = launch.freed
+        args = tuple(launch.tensors.values()) if freed else launch.args
         return cls(launch.kernel, launch.grid, args, launch.compilation, launch.values, launch.device, freed)
 
     @property

@@ -6,12 +6,13 @@ from typing import Any
 
 from .. import runtime
 from ..display.results import reported
+from ..runtime import prepare
+from ..runtime.sandbox import Replay
 from .blocks import Blocks, block_numbers
 from .checker import Checker
 from .findings import Report
 from .host_functions import each_launch, split_call
 from .limits import MAX_ITERATIONS, Transcript, deadline, time_limit, timed_out
-from .trial import Replay, prepare
 from .waivers import Waivers
 
 

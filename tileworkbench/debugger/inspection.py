@@ -15,13 +15,14 @@ from .. import runtime
 from ..display.png import image_html, png
 from ..ir import Op
 from ..ir.numerics import Array
+from ..runtime import prepare
+from ..runtime.sandbox import Replay
 from .blocks import Block, block_number, three_axes
 from .findings import loc_of
 from .host_functions import each_launch, split_call
 from .limits import MAX_ITERATIONS, deadline, time_limit, timed_out
 from .ordering import is_shared
 from .probes import Probe, Probes
-from .trial import Replay, prepare
 from .watching import BlockWatcher, Snapshot
 
 if TYPE_CHECKING:

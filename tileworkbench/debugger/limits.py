@@ -14,8 +14,8 @@ MOST_PRINTED = 1 << 20
 def time_limit(timeout: float | None) -> float | None:
     """The seconds that a run may take: those given, or else the limit of the cell or `guarded` block."""
     if timeout is None:
-        trials = runtime.scopes.current_scope().trials
-        return trials and (trials.timeout or runtime.guard.INTERPRETER_TIMEOUT)
+        scope = runtime.current_scope()
+        return scope.timeout or (runtime.sandbox.guard.INTERPRETER_TIMEOUT if scope.guard else None)
     if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise ValueError(f"`timeout` must be a positive number of seconds, not {timeout!r}.")
     return timeout

@@ -16,12 +16,12 @@ from ..analysis.outline import Access, outline
 from ..interpreter import Fault, execute
 from ..ir import Op, Trait
 from ..runtime.arrays import Array
+from ..runtime.sandbox import Replay
 from .blocks import block_number, three_axes
 from .findings import Finding
 from .limits import MAX_ITERATIONS, deadline, time_limit
 from .origins import is_unpadded
 from .taint import Taint
-from .trial import Replay
 from .waivers import Waivers
 
 WHOLE_GRID = 8

@@ -13,8 +13,9 @@ from ..interpreter.access import Access
 from ..interpreter.memory import Region
 from ..ir import Op, Trait
 from ..ir.numerics import Array
+from ..runtime import prepare
+from ..runtime.sandbox import Replay
 from .stamps import Stamps, blank, of_part, seen_through
-from .trial import Replay, prepare
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,10 @@ class Region:
         interface = {"version": 3, "shape": (self.length,), "typestr": "|u1", "data": data}
         self._bytes = np.asarray(SimpleNamespace(__array_interface__=interface))
 
+    def blank(self) -> None:
+        """From now on the region holds private zeros, whose pages cost nothing until they are touched."""
+        self._bytes, self._copy_on_write = np.zeros(self.length, np.uint8), False
+
     def cells(self, width: int, *, writing: bool = False) -> Array:
         """The region, gaps included, as unsigned integers of `width` bytes."""
         if writing and self._copy_on_write:

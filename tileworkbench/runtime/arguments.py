@@ -2,7 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -113,6 +113,51 @@ class Bound:
             elif isinstance(leaf, ListArgument):
                 leaves[i] = leaf._replace(arrays=tuple(map(change, leaf.arrays)))
         return Bound(self.parameters, tuple(leaves))
+
+    def names_at(self, positions: Collection[int]) -> list[str]:
+        """The arrays whose address, or whose list's table, is at one of these flat parameters."""
+        names, position = [], 0
+        for leaf in self.leaves:
+            alone = Bound((), (leaf,))
+            if position in positions:
+                names += dict(alone.named_arrays())
+            position += len(alone.slots())
+        return names
+
+    def varying(self) -> tuple[bool | int | float, ...]:
+        """What a repeated launch may change: the scalars and addresses, and then the addresses in lists."""
+        listed = (array.address for argument in self.lists for array in argument.arrays)
+        return (*(slot.value for slot in self.slots() if slot.varying), *listed)
+
+    def with_varying(self, varying: Sequence[Any]) -> "Bound":
+        values, leaves = iter(varying), list(self.leaves)
+        for i, leaf in enumerate(leaves):
+            if isinstance(leaf, Slot):
+                leaves[i] = leaf._replace(value=next(values))
+            elif isinstance(leaf, ArrayArgument):
+                leaves[i] = leaf._replace(array=leaf.array._replace(address=next(values)))
+        for i, leaf in enumerate(leaves):
+            if isinstance(leaf, ListArgument):
+                leaves[i] = leaf._replace(arrays=tuple(a._replace(address=next(values)) for a in leaf.arrays))
+        return Bound(self.parameters, tuple(leaves))
+
+    def arguments(self, convert: Callable[[Array], Any]) -> tuple[Any, ...]:
+        """Python arguments that bind to this, given the object to pass for each array."""
+        leaves = iter(self.leaves)
+        return tuple(_argument(parameter, leaves, convert) for parameter in self.parameters)
+
+
+def _argument(parameter: ParameterConstraint, leaves: Iterator[Leaf], convert: Callable[[Array], Any]) -> Any:
+    if isinstance(parameter, ConstantConstraint):
+        return parameter.value
+    if isinstance(parameter, TupleConstraint):
+        return tuple(_argument(item, leaves, convert) for item in parameter.items)
+    if isinstance(parameter, DataclassConstraint):
+        return _instance(parameter.cls, (_argument(field, leaves, convert) for field in parameter.fields))
+    leaf = next(leaves)
+    if isinstance(leaf, ListArgument):
+        return list(map(convert, leaf.arrays))
+    return leaf.value if isinstance(leaf, Slot) else convert(leaf.array)
 
 
 def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bound:
@@ -261,7 +306,25 @@ def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
         return type(value)(map_leaves(item, change) for item in value)
     if members_of(value) is None:
         return change(value)
-    copy = object.__new__(type(value))
-    for name in field_names(type(value)):
-        object.__setattr__(copy, name, map_leaves(getattr(value, name), change))
-    return copy
+    fields = (map_leaves(getattr(value, name), change) for name in field_names(type(value)))
+    return _instance(type(value), fields)
+
+
+def _instance(cls: type, fields: Iterable[Any]) -> Any:
+    """An instance of a frozen dataclass, made without running its constructor."""
+    instance: Any = object.__new__(cls)
+    for name, value in zip(field_names(cls), fields):
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def arrays_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each array in nested tuples, lists, dicts and dataclasses, with the expression that reaches it."""
+    if is_array(value):
+        yield path, value
+    elif isinstance(value, tuple | list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from arrays_in(item, f"{path}[{key!r}]")
+    else:
+        for suffix, member in (members_of(value) or {}).items():
+            yield from arrays_in(member, path + suffix)

@@ -1,8 +1,10 @@
 """One description of an array, whether it comes from torch, NumPy, DLPack or the CUDA array interface."""
 
+import bisect
 import functools
 import math
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,13 +34,49 @@ class Array(NamedTuple):
     @property
     def span(self) -> range:
         """The addresses from its first byte to its last."""
-        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
-        return range(self.address, self.address + (0 if 0 in self.shape else (last + 1) * self.itemsize))
+        return byte_span(self.address, self.shape, self.strides, self.itemsize)
 
     @property
     def words(self) -> tuple[int, ...]:
         """What the kernel receives."""
         return (self.address, *self.shape, *self.strides)
+
+
+class Memory:
+    """Stands for one allocation without keeping it alive. A later one at the same address differs."""
+
+    __slots__ = ("reference",)
+
+    def __init__(self, reference: weakref.ref[Any]) -> None:
+        self.reference = reference
+
+    @classmethod
+    def of(cls, array: Any) -> "Memory":
+        """The memory behind an array, which outlives a view such as `out.view(-1)`."""
+        while not is_tensor(array) and is_array(getattr(array, "base", None)):
+            array = array.base
+        holder = array.untyped_storage() if is_tensor(array) else array
+        return cls(
+            weakref.ref(holder if type(holder).__weakrefoffset__ else set())
+        )  # the set is gone at once
+
+    def holder_of(self, span: range) -> Any:
+        """The array or torch storage, if it lives and has not been resized away from `span`; else None."""
+        holder = self.reference()
+        if holder is None or is_array(holder) or not span:
+            return holder
+        return holder if 0 <= span.start - holder.data_ptr() <= holder.nbytes() - len(span) else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Memory) and self.reference is other.reference
+
+    def __hash__(self) -> int:
+        return id(self.reference)
+
+
+def byte_span(address: int, shape: Sequence[int], strides: Sequence[int], itemsize: int) -> range:
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides))
+    return range(address, address + (0 if 0 in shape else (last + 1) * itemsize))
 
 
 def is_tensor(value: Any) -> bool:
@@ -134,3 +172,10 @@ def merged_spans(arrays: Sequence[Array]) -> list[range]:
         else:
             spans.append(span)
     return spans
+
+
+def moved(array: Array, spans: Sequence[range], starts: Sequence[int]) -> Array:
+    """`array` once each of the merged `spans` has been copied to its address in `starts`. It has no owner."""
+    i = bisect.bisect_right(spans, array.address, key=lambda span: span.start) - 1
+    address = starts[i] + array.address - spans[i].start if array.span else 0
+    return array._replace(address=address, owner=None, lease=None)

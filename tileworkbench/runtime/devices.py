@@ -43,8 +43,8 @@ class Gpu:
         return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", self.index))
 
     @contextlib.contextmanager
-    def current(self, stream: int = 0) -> Iterator[int]:
-        """Makes the context in which `stream` runs on this GPU current, and yields its handle."""
+    def current(self, stream: int = 0) -> Iterator[None]:
+        """Makes the context in which `stream` runs on this GPU current."""
         status, context = api().cuStreamGetCtx(stream)
         is_default = stream <= 2  # the null, legacy and per-thread streams mean one of the current context
         if status and not is_default:
@@ -61,8 +61,8 @@ class Gpu:
                         f"The stream is on cuda:{index} but the arrays are on cuda:{self.index}: "
                         "pass a stream of their device, or None."
                     )
-                call("cuCtxSetCurrent", context := self._primary_context)
-            yield int(context)
+                call("cuCtxSetCurrent", self._primary_context)
+            yield
         finally:
             api().cuCtxPopCurrent()
 
@@ -90,6 +90,11 @@ def gpu_at(index: int) -> Gpu:
             f"cuda-python cannot see cuda:{index}; run `tileworkbench doctor` to find out why."
         )
     return gpus()[index]
+
+
+def gpu_of(place: str | None) -> Gpu:
+    """The GPU that torch calls `place`. None, the place of a launch with no arrays, is the current one."""
+    return gpu_at(int(place.removeprefix("cuda:"))) if place else current_gpu() or gpu_at(0)
 
 
 def current_gpu() -> Gpu | None:

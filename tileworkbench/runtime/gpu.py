@@ -10,31 +10,56 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..backends import LaunchShape
+from ..compiler import Compilation
 from .arguments import Bound, Slot
 from .driver import CudaError, api, call
 
-MOST_BLOCKS = (2**24 - 1, 65535, 65535)
-"""Along each axis. Past 2**24 the back end's block indices are no longer exact."""
 _SLOT_BYTES = 8
+
+
+class Code(NamedTuple):
+    """What the driver needs to know of a kernel. `image` is a cubin or PTX."""
+
+    image: bytes
+    symbol: str
+    shape: LaunchShape
+
+    @classmethod
+    def of(cls, compilation: Compilation) -> "Code":
+        return cls(compilation.image, compilation.symbol, compilation.launch_shape)
+
+
+class Loaded(NamedTuple):
+    function: Any
+    shape: LaunchShape
+
 
 # Nothing is ever unloaded: a CUDA graph may outlive the kernel object that it recorded.
 _libraries: dict[bytes, Any] = {}
-_functions: dict[tuple[int, bytes], Any] = {}
+_functions: dict[tuple[int, Code], Loaded] = {}
 _output_lock = threading.Lock()
 
 
-def load(cubin: bytes, symbol: str, context: int) -> Any:
-    """The driver's function for the one kernel in `cubin`."""
-    if (context, cubin) not in _functions:
-        if cubin not in _libraries:
-            _libraries[cubin] = call("cuLibraryLoadData", cubin, [], [], 0, [], [], 0)
-        kernel = call("cuLibraryGetKernel", _libraries[cubin], symbol.encode())
-        _functions[context, cubin] = call("cuKernelGetFunction", kernel)
-    return _functions[context, cubin]
+def load(code: Code) -> Loaded:
+    """The driver's function for a kernel, in the current context."""
+    context = int(call("cuCtxGetId", call("cuCtxGetCurrent")))  # unlike a handle, an id is never used again
+    if (context, code) not in _functions:
+        if code.image not in _libraries:
+            _libraries[code.image] = call("cuLibraryLoadData", code.image, [], [], 0, [], [], 0)
+        kernel = call("cuLibraryGetKernel", _libraries[code.image], code.symbol.encode())
+        function, attribute = call("cuKernelGetFunction", kernel), api().CUfunction_attribute
+        if code.shape.shared_bytes:
+            most = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call("cuFuncSetAttribute", function, most, code.shape.shared_bytes)
+        # This allows clusters of 16 blocks. A GPU that has no clusters may refuse, which does no harm.
+        api().cuFuncSetAttribute(function, attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+        _functions[context, code] = Loaded(function, code.shape)
+    return _functions[context, code]
 
 
 def is_capturing(stream: int) -> bool:
@@ -47,10 +72,22 @@ class Call:
     To repeat it: `pack(*varying)`, then `submit(config, function, table, 0)`.
     """
 
-    __slots__ = ("_pointers", "config", "function", "grid", "pack", "stream", "submit", "table")
+    __slots__ = (
+        "_blocks",
+        "_pointers",
+        "_shape",
+        "config",
+        "function",
+        "grid",
+        "pack",
+        "stream",
+        "submit",
+        "table",
+    )
 
-    def __init__(self, function: Any, slots: Sequence[Slot], dependent: bool) -> None:
-        cuda = api()
+    def __init__(self, loaded: Loaded, slots: Sequence[Slot], dependent: bool) -> None:
+        cuda, grouped = api(), loaded.shape.blocks_per_group > 1
+        slots = [*slots, Slot("i", 0, varying=False)] if grouped else slots
         order = sorted(range(len(slots)), key=lambda i: not slots[i].varying)
         codes = [slots[i].code.ljust(1 + _SLOT_BYTES - struct.calcsize(slots[i].code), "x") for i in order]
         buffer = bytearray(_SLOT_BYTES * (len(slots) or 1))
@@ -62,11 +99,12 @@ class Call:
         for position, i in enumerate(order):
             self._pointers[i] = start + position * _SLOT_BYTES
         self.table = ctypes.addressof(self._pointers)
-        self.function = function
+        self._blocks = ctypes.c_int32.from_address(self._pointers[-1]) if grouped else ctypes.c_int32()
+        self.function, self._shape = loaded
         self.submit = cuda.cuLaunchKernelEx
         self.config = cuda.CUlaunchConfig()
-        # The driver replaces a block of one thread with the size recorded in the cubin.
-        self.config.blockDimX = self.config.blockDimY = self.config.blockDimZ = 1
+        self.config.blockDimX, self.config.blockDimY, self.config.blockDimZ = self._shape.threads, 1, 1
+        self.config.sharedMemBytes = self._shape.shared_bytes
         if dependent:
             attribute = cuda.CUlaunchAttribute()
             attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
@@ -74,7 +112,9 @@ class Call:
             self.config.attrs, self.config.numAttrs = [attribute], 1
 
     def aim(self, grid: tuple[int, ...], stream: int) -> None:
-        self.config.gridDimX, self.config.gridDimY, self.config.gridDimZ = (*grid, 1, 1, 1)[:3]
+        blocks, self.config.gridDimY, self.config.gridDimZ = (*grid, 1, 1, 1)[:3]
+        self.config.gridDimX = -(-blocks // self._shape.blocks_per_group) * self._shape.cluster
+        self._blocks.value = blocks
         self.config.hStream = stream
         self.grid, self.stream = grid, stream
 
@@ -85,11 +125,11 @@ class ListCall(Call):
     Its `pack` takes the addresses of the arrays in the lists after the other varying values.
     """
 
-    def __init__(self, function: Any, bound: Bound, dependent: bool) -> None:
+    def __init__(self, loaded: Loaded, bound: Bound, dependent: bool) -> None:
         tables = [argument.table() for argument in bound.lists]
         starts = itertools.accumulate((table.nbytes for table in tables), initial=0)
         slots = bound.slots(lambda _: next(starts))
-        super().__init__(function, slots, dependent)
+        super().__init__(loaded, slots, dependent)
         self._words = np.concatenate(tables)
         lengths = [len(array.words) for argument in bound.lists for array in argument.arrays]
         self._addresses = np.cumsum([0, *lengths[:-1]])
@@ -121,12 +161,14 @@ class ListCall(Call):
         return (status,)
 
 
-def enqueue(function: Any, grid: tuple[int, ...], stream: int, bound: Bound, dependent: bool = False) -> Call:
+def enqueue(
+    loaded: Loaded, grid: tuple[int, ...], stream: int, bound: Bound, dependent: bool = False
+) -> Call:
     if bound.lists and is_capturing(stream):
         raise RuntimeError("A CUDA graph cannot capture a list argument: pass the arrays as a tuple.")
-    launch = ListCall(function, bound, dependent) if bound.lists else Call(function, bound.slots(), dependent)
+    launch = ListCall(loaded, bound, dependent) if bound.lists else Call(loaded, bound.slots(), dependent)
     launch.aim(grid, stream)
-    if status := launch.submit(launch.config, function, launch.table, 0)[0]:
+    if status := launch.submit(launch.config, launch.function, launch.table, 0)[0]:
         raise CudaError("Launching the kernel", status.name)
     return launch
 

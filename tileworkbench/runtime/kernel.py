@@ -57,10 +57,11 @@ class Kernel:
         self.hints = KernelHints(num_ctas, occupancy, opt_level, num_worker_warps)
         self.parameter_names = tuple(inspect.signature(function).parameters)
         self.annotations = parameter_annotations(function)
-        self.readers: list[Any] = []
-        """Where the launcher keeps earlier launches to repeat."""
+        self.launch_caches: list[Any] = []
+        """The earlier launches that can be repeated: a `LaunchCache` for each set of argument types."""
         self._compilations: dict[tuple[Any, ...], Compilation] = {}
         self._lock = threading.RLock()
+        self._variants: dict[tuple[Any, ...], Kernel] = {}
 
     @property
     def _pyfunc(self) -> Callable[..., Any]:
@@ -68,7 +69,7 @@ class Kernel:
         return self.function
 
     def replace_hints(self, **hints: Hint) -> "Kernel":
-        """The same function as a new kernel, with these hints changed.
+        """The same function with these hints changed. Asking again gives that kernel, already compiled.
 
         >>> @ct.kernel(occupancy=2)
         ... def nothing():
@@ -76,7 +77,10 @@ class Kernel:
         >>> nothing.replace_hints(occupancy=4).hints.occupancy
         4
         """
-        return Kernel(self.function, **vars(self.hints.replace(**hints)))
+        key = tuple((name, hint if type(hint) is int else repr(hint)) for name, hint in hints.items())
+        if key not in self._variants:
+            self._variants[key] = Kernel(self.function, **vars(self.hints.replace(**hints)))
+        return self._variants[key]
 
     def specialise(self, parameters: tuple[ParameterConstraint, ...], options: Options) -> Compilation:
         """Compiles, unless that has been done and nothing that the kernel read has changed since."""

@@ -4,27 +4,23 @@ A launch first looks for an earlier one with the same layouts and constants, and
 addresses and scalars. Everything else, including every error, takes the thorough path.
 """
 
+import contextlib
 import dataclasses
-import operator
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .. import interpreter
 from ..compiler import Compilation
-from . import devices, gpu, guard
-from .arguments import bind
-from .copies import Copies
-from .host import host_values
+from . import devices, gpu, history, host, launch_cache
+from .arguments import Bound, bind
+from .arrays import Memory, is_tensor
+from .grids import checked_grid
 from .kernel import Kernel
-from .readers import Reader
-from .records import RECENT, Launch
-from .scopes import Scope, current_scope, observe
-from .streams import READERS, current_stream, stream_handle
+from .records import Launch
+from .scopes import Observer, Scope, current_scope, hidden
+from .streams import READERS, as_torch_stream, current_stream, stream_handle
 
-MOST_READERS, MOST_REPEATED_ARRAYS = 16, 256
-"""Each length of a list needs a reader of its own, with lines for every array."""
 _MISSING: Any = object()
 
 
@@ -60,56 +56,61 @@ def launch(
         opaque = sys.modules["torch"].compiler.disable(launch)
         return opaque(stream, grid, kernel, args, programmatic_dependent_launch=programmatic_dependent_launch)
     scope = current_scope()
-    if scope.quick:
-        try:
-            found: Any = None
-            for reader in kernel.readers:
-                if found := reader.fill(args, scope.token, programmatic_dependent_launch):
-                    break
-            (call, unchanged, current, record), varying, held, bases = found
-            handle = current() if stream is None else READERS[type(stream)](stream)
-            # 2.0 equals 2, so only the sum's type reveals a float in a grid that was seen before.
-            if grid != call.grid or handle != call.stream or type(sum(grid)) is not int:
-                _aim(call, grid, handle, scope)
-        except Exception:  # a first launch, or a bad one, which the thorough path explains
-            pass
-        else:
-            if unchanged() and not call.submit(call.config, call.function, call.table, 0)[0]:
-                if record:
-                    RECENT.append((record, call.grid, varying, held, bases))
-                return
+    if scope.token and type(kernel) is Kernel:
+        for cache in kernel.launch_caches:
+            if ready := cache.find(args, scope.token, programmatic_dependent_launch):
+                call = ready.call
+                if stream is None:
+                    handle = ready.current_stream()
+                else:
+                    handle = READERS.get(type(stream), stream_handle)(stream)
+                # 2.0 equals 2, so only the sum's type reveals a float in a grid that was seen before.
+                same = type(grid) is tuple and grid == call.grid and type(sum(grid)) is int
+                if (
+                    (same and handle == call.stream or _aim(ready, grid, handle, scope))
+                    and ready.unchanged()
+                    and not call.submit(call.config, call.function, call.table, 0)[0]
+                ):
+                    if not scope.hidden:
+                        history.repeated(ready.trace)
+                    return
+                break
     _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope)
 
 
-def _aim(call: gpu.Call, grid: Sequence[int], stream: int, scope: Scope) -> None:
+def _aim(ready: launch_cache.Ready, grid: Sequence[int], stream: int, scope: Scope) -> bool:
+    """Points a prepared call at another grid or stream. False if that needs the thorough path."""
     blocks = checked_grid(grid)
-    if 0 in blocks or (scope.trials and blocks != call.grid):
-        raise LookupError("This grid needs the thorough path.")
-    call.aim(blocks, stream)
+    if 0 in blocks or (scope.guard and blocks != ready.call.grid):
+        return False
+    ready.call.aim(blocks, stream)
+    ready.trace = history.Trace(ready.trace.key, blocks, ready.trace.varying, ready.trace.memories)
+    return True
 
 
-def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:
-    """`grid` as Python integers, or an error that says what is wrong with it."""
-    if not isinstance(grid, tuple | list):
-        example = (
-            f"({grid},), not {grid}"
-            if isinstance(grid, int)
-            else f"(ct.cdiv(n, TILE),), not {type(grid).__name__}"
-        )
-        raise TypeError(f"The grid is a tuple of block counts such as {example}.")
-    if len(grid) > len(gpu.MOST_BLOCKS):
-        raise ValueError(f"The grid {grid} has {len(grid)} axes: fold it into at most 3.")
-    try:
-        blocks = tuple(map(operator.index, grid))
-    except TypeError:
-        raise TypeError(f"The grid {grid} must hold integers: use ct.cdiv(n, TILE) or //, not /.") from None
-    for axis, (count, most) in enumerate(zip(blocks, gpu.MOST_BLOCKS)):
-        if not 0 <= count <= most:
-            advice = (
-                "a count cannot be negative" if count < 0 else f"use larger tiles to stay within {most:,}"
-            )
-            raise ValueError(f"The grid has {count:,} blocks along axis {axis}: {advice}.")
-    return blocks
+def prepare(kernel: Kernel, grid: Sequence[int], args: Sequence[Any], stream: Any = None) -> Launch:
+    """The launch that `ct.launch` would make: checked and compiled, but not run."""
+    bound = bind(kernel, args)
+    grid = checked_grid(grid)
+    handle = None if stream is None or type(stream).__module__ == "torch.cpu" else stream_handle(stream)
+    place = bound.device()
+    if place is not None and not place.startswith(("cpu", "cuda")):
+        raise ValueError(f"Kernels run on CUDA or on the CPU, not on {place}: use .to(tw.device()).")
+    target, options = _gpu_for(place), current_scope().options
+    memories = {name: Memory.of(array.owner) for name, array in bound.named_arrays()}
+    if target is None:
+        compilation = kernel.specialise(bound.parameters, options)
+        return Launch(kernel, grid, tuple(args), compilation, bound, "cpu", memories)
+    if handle is None:
+        handle = _current_stream(target, bound)()
+    with target.current(handle):
+        captured = gpu.is_capturing(handle)
+    if target.problem:
+        warnings.warn(f"{target.problem}, so {kernel.name} runs on the interpreter.", stacklevel=4)
+    else:
+        options = options.for_gpu(target.arch)
+    compilation, device = kernel.specialise(bound.parameters, options), "cpu" if target.problem else "cuda"
+    return Launch(kernel, grid, tuple(args), compilation, bound, device, memories, handle, captured)
 
 
 def _launch_thoroughly(
@@ -117,36 +118,51 @@ def _launch_thoroughly(
 ) -> None:
     if args is _MISSING:
         raise TypeError("ct.launch takes (stream, grid, kernel, args); the stream may be None, and args ().")
-    bound = bind(kernel, args)
-    grid = checked_grid(grid)
-    handle = None if stream is None or type(stream).__module__ == "torch.cpu" else stream_handle(stream)
-    place = bound.device()
-    if place is not None and not place.startswith(("cpu", "cuda")):
-        raise ValueError(f"Kernels run on CUDA or on the CPU, not on {place}: use .to(tw.device()).")
-    target = _gpu_for(place)
-    if target and target.problem:
-        warnings.warn(f"{target.problem}, so {kernel.name} runs on the interpreter.", stacklevel=3)
-        copies = Copies(args, to_host=True)
-        _launch_thoroughly(None, grid, kernel, copies.args, dependent, scope)
-        return copies.write_back()
-
-    options = scope.options.for_gpu(target.arch) if target else scope.options
-    compilation = kernel.specialise(bound.parameters, options)
-    this = Launch(kernel, grid, tuple(args), stream, compilation, "cuda" if target else "cpu", bound)
-    if scope.observers:
-        with observe(None):
-            for observer in scope.observers:
-                observer(this)
-    if 0 in grid:
-        return
-    if target:
-        _run_on_gpu(this, target, handle, dependent, scope)
-    elif scope.trials:
-        guard.interpret_or_undo(this, scope.trials)
-    else:
-        interpreter.run(compilation.interpreted, grid, *host_values(bound))
+    this = prepare(kernel, grid, args, stream)
+    told: list[Observer] = []
+    try:
+        for observer in scope.observers:
+            with _beside(this):
+                observer.before(this)
+            told.insert(0, observer)
+        if 0 not in this.grid:
+            _run(this, dependent, scope)
+    except BaseException as error:
+        for observer in told:
+            with _beside(this):
+                observer.failed(this, error)
+        raise
     if not scope.hidden:
-        this.remember()
+        history.remember(this)
+    for observer in told:
+        with _beside(this):
+            observer.after(this)
+
+
+@contextlib.contextmanager
+def _beside(this: Launch) -> Iterator[None]:
+    """For work on a launch's arrays, which must be ordered with it and must not be observed."""
+    place = this.bound.device() or "cpu"
+    with hidden(), contextlib.nullcontext() if place == "cpu" else as_torch_stream(this.stream, place):
+        yield
+
+
+def _run(this: Launch, dependent: bool, scope: Scope) -> None:
+    with scope.guard.protect(this, scope) if scope.guard else contextlib.nullcontext() as deadline:
+        if this.device == "cuda":
+            _run_on_gpu(this, dependent, scope)
+        elif this.bound.device() in ("cpu", None):
+            host.interpret(this, deadline)
+        else:
+            with _beside(this):
+                host.interpret(this, deadline)
+        # Autograd compares version counters to notice that a tensor which it saved has been overwritten.
+        if written := [a.owner for a in map(this.arrays.__getitem__, this.may_write) if is_tensor(a.owner)]:
+            sys.modules["torch"].autograd.graph.increment_version(written)
+
+
+def _current_stream(target: devices.Gpu, bound: Bound) -> Callable[[], int]:
+    return current_stream(target.index, [array.owner for array in bound.arrays[:1]])
 
 
 def _gpu_for(place: str | None) -> devices.Gpu | None:
@@ -154,32 +170,19 @@ def _gpu_for(place: str | None) -> devices.Gpu | None:
     if place is None:
         current = devices.current_gpu()
         return current if current and not current.problem and not devices.software_problem() else None
-    return devices.gpu_at(int(place.removeprefix("cuda:"))) if place.startswith("cuda") else None
+    return devices.gpu_of(place) if place.startswith("cuda") else None
 
 
-def _run_on_gpu(this: Launch, target: devices.Gpu, handle: int | None, dependent: bool, scope: Scope) -> None:
-    kernel, compilation, bound = this.kernel, this.compilation, this.bound
-    current = current_stream(target.index, [array.owner for array in bound.arrays[:1]])
-    stream = current() if handle is None else handle
-    cubin = compilation.image
-    with target.current(stream) as context:
-        capturing = gpu.is_capturing(stream)
-        if scope.trials and not capturing:
-            guard.try_first(this, target, stream, scope.trials, hidden=scope.hidden)
-        function = gpu.load(cubin, compilation.symbol, context)
-        if compilation.prints and not capturing:
-            with gpu.printed_to(stream, sys.stdout.write):
-                gpu.enqueue(function, this.grid, stream, bound, dependent)
-            return
-        call = gpu.enqueue(function, this.grid, stream, bound, dependent)
-    if scope.quick and not compilation.prints and len(bound.arrays) <= MOST_REPEATED_ARRAYS:
-        record = None if scope.hidden else (kernel, compilation, this.device, this.slots)
-        prepared = (call, compilation.dependencies.unchanged, current, record)
-        kept = (this.args, scope.token, dependent, call.pack, prepared)
-        if not any(reader.keep(*kept) for reader in kernel.readers) and len(kernel.readers) < MOST_READERS:
-            reader = Reader(this.args, kernel.annotations)
-            reader.keep(*kept)
-            kernel.readers.append(reader)
+def _run_on_gpu(this: Launch, dependent: bool, scope: Scope) -> None:
+    compilation, target = this.compilation, devices.gpu_of(this.bound.device())
+    code = gpu.Code.of(compilation)
+    with target.current(this.stream):
+        function = gpu.load(code)
+        prints = compilation.prints and not this.captured
+        with gpu.printed_to(this.stream, sys.stdout.write) if prints else contextlib.nullcontext():
+            call = gpu.enqueue(function, this.grid, this.stream, this.bound, dependent)
+    if scope.token and not compilation.prints:
+        launch_cache.keep(this, call, _current_stream(target, this.bound), scope.token, dependent)
 
 
 def compile(

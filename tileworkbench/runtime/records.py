@@ -1,105 +1,83 @@
-"""Records of launches: for observers, and the last few for `tw.check` to consult."""
+"""The one record of a launch, which observers, the sandbox and the history all use."""
 
-import collections
+import itertools
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..analysis.aliasing import Aliasing
 from ..compiler import Compilation
-from .arguments import Bound, Slot, map_leaves
-from .arrays import is_array, is_tensor
+from ..ir import Trait, ops
+from .arguments import Bound
+from .arrays import Array, Memory
 from .kernel import Kernel
+from .tensors import tensor_of
 
-RECENT: collections.deque[tuple[Any, ...]] = collections.deque(maxlen=32)
-"""Each holds (kernel, compilation, device, slots), the grid, the varying values, and weak references to the
-arguments and to the arrays that they are views of."""
+clock = itertools.count(1)
+_written: weakref.WeakKeyDictionary[Compilation, frozenset[int]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A launch that is about to run. `device` is "cuda" or "cpu"."""
+    """A compiled kernel with its grid and arguments.
+
+    `device` is "cuda" or "cpu", and `stream` is the driver's handle. A `captured` launch is being recorded
+    in a CUDA graph. In one recalled from the history, arrays that have since been freed are None in `args`.
+    """
 
     kernel: Kernel
     grid: tuple[int, ...]
     args: tuple[Any, ...]
-    stream: Any
     compilation: Compilation
-    device: str
     bound: Bound
-
-    @cached_property
-    def slots(self) -> list[Slot]:
-        return self.bound.slots()
+    device: str
+    memories: dict[str, Memory]
+    stream: int = 0
+    captured: bool = False
+    number: int = field(default_factory=clock.__next__)
+    """Rises with time."""
 
     @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    @cached_property
     def values(self) -> list[bool | int | float]:
         """The flat parameters. The address of a list's table, which is made later, reads 0."""
-        return [slot.value for slot in self.slots]
+        return [slot.value for slot in self.bound.slots()]
 
-    def remember(self) -> None:
-        what = (self.kernel, self.compilation, self.device, self.slots)
-        varying = [slot.value for slot in self.slots if slot.varying]
-        bases = [weak_memory(array.owner) for array in self.bound.arrays]
-        RECENT.append((what, self.grid, varying, weaken(self.args), bases))
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        """Each array's address and layout, by the expression that names it in the kernel."""
+        return dict(self.bound.named_arrays())
 
+    @cached_property
+    def tensors(self) -> dict[str, Any]:
+        """The arrays that still exist, as tensors that share their memory."""
+        return {name: tensor_of(array) for name, array in self.arrays.items() if array.owner is not None}
 
-@dataclass(frozen=True)
-class PastLaunch:
-    """`args` is None once one of the arrays has been freed; `owners` are then the arrays that are left.
+    @property
+    def freed(self) -> bool:
+        return any(array.owner is None for array in self.arrays.values())
 
-    A temporary view, such as `out.view(-1)`, leaves the array or the torch storage that it showed.
-    """
-
-    kernel: Kernel
-    compilation: Compilation
-    device: str
-    grid: tuple[int, ...]
-    values: Sequence[bool | int | float]
-    args: tuple[Any, ...] | None
-    owners: Sequence[Any]
-
-
-class _Gone:
-    """Stands for an array that cannot be referred to weakly."""
+    @cached_property
+    def may_write(self) -> list[str]:
+        """The arrays that a store or an atomic in the kernel can reach, whether or not it runs."""
+        if self.compilation not in _written:
+            _written[self.compilation] = _written_parameters(self.compilation)
+        return self.bound.names_at(_written[self.compilation])
 
 
-def _weak(value: Any) -> weakref.ref[Any]:
-    return weakref.ref(value if type(value).__weakrefoffset__ else _Gone())
-
-
-def weaken(value: Any) -> Any:
-    """`value` with each array replaced by a weak reference."""
-    return map_leaves(value, lambda leaf: _weak(leaf) if is_array(leaf) else leaf)
-
-
-def weak_memory(array: Any) -> weakref.ref[Any] | None:
-    """What may outlive `array`, if that is a view."""
-    base = array.untyped_storage() if is_tensor(array) else getattr(array, "base", None)
-    return _weak(base) if is_tensor(array) or is_array(base) else None
-
-
-def recent_launches() -> list[PastLaunch]:
-    """The last launches made outside `observe(None)`, oldest first. Remembering them keeps no array alive."""
-    return [_recall(*entry) for entry in RECENT.copy()]
-
-
-def _recall(what: Any, grid: tuple[int, ...], varying: list[Any], held: Any, bases: Any) -> PastLaunch:
-    kernel, compilation, device, slots = what
-    arrays = []
-
-    def revive(leaf: Any) -> Any:
-        if type(leaf) is not weakref.ref:
-            return leaf
-        arrays.append(leaf())
-        return arrays[-1]
-
-    args = map_leaves(tuple(held), revive)
-    left = [base() if array is None and base else array for array, base in zip(arrays, bases)]
-    owners = [array for array in left if array is not None]
-    if any(array is None for array in arrays):
-        args = None
-    latest = iter(varying)
-    values = [next(latest) if slot.varying else slot.value for slot in slots]
-    return PastLaunch(kernel, compilation, device, grid, values, args, owners)
+def _written_parameters(compilation: Compilation) -> frozenset[int]:
+    """The positions, among the flat parameters, of the arrays and lists that the kernel writes to."""
+    function = compilation.tile_stages[0].function
+    aliasing = Aliasing(function)
+    reached = [aliasing.accessed(op).regions for op in function.ops if op.spec.has(Trait.WRITES)]
+    positions = {value: i for i, value in enumerate(function.body.args)}
+    return frozenset(
+        positions[op["source"]]
+        for op in function.ops
+        if op.spec is ops.known and op["memory"] and op["source"] in positions
+        if any(regions is None or op["memory"][0].removesuffix(".table") in regions for regions in reached)
+    )

@@ -1,17 +1,50 @@
-"""Context managers that change what launches inside them do. They hold for one thread or task."""
+"""The one scope in which launches run: compile options, observers and the guard.
+
+A scope holds for the thread or task that entered it, and for the backward passes which that thread starts.
+"""
 
 import contextlib
 import dataclasses
 import functools
-import math
+import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from ..compiler import Options
-from . import guard
 from .records import Launch
+
+
+class Observer:
+    """Is told of each launch. Its own launches are hidden, and torch's current stream is the launch's."""
+
+    def before(self, launch: Launch) -> None:
+        """The launch is about to run. If this raises, it does not."""
+
+    def after(self, launch: Launch) -> None:
+        """The launch has run, or is in its stream."""
+
+    def failed(self, launch: Launch, error: BaseException) -> None:
+        """The launch, or a later observer's `before`, raised `error`."""
+
+
+class _Callback(Observer):
+    def __init__(self, callback: Callable[[Launch], object]) -> None:
+        self._callback = callback
+
+    def before(self, launch: Launch) -> None:
+        self._callback(launch)
+
+
+class Guard(Protocol):
+    token: object
+
+    def protect(self, launch: Launch, scope: "Scope") -> AbstractContextManager[float | None]:
+        """Surrounds the run of a launch, and yields the interpreter's deadline."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -22,48 +55,80 @@ def _token(*what: object) -> object:
 
 @dataclass(frozen=True)
 class Scope:
-    """`hidden` launches are the workbench's own. `token` tells scopes apart in the launcher's keys."""
+    """`hidden` launches are the workbench's own. `timeout` is the user's limit for one kernel, in seconds."""
 
     options: Options = field(default_factory=Options)
-    observers: tuple[Callable[[Launch], object], ...] = ()
+    observers: tuple[Observer, ...] = ()
     hidden: bool = False
-    trials: guard.Trials | None = None
+    guard: Guard | None = None
+    timeout: float | None = None
     token: object = field(init=False)
-    quick: bool = field(init=False)
-    """Whether a repeated launch may go straight to the driver."""
+    """Tells scopes apart in the launch cache. None if every launch must take the thorough path."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "token", _token(self.options, self.hidden, self.trials and self.trials.token)
-        )
-        object.__setattr__(self, "quick", not self.observers and (self.trials is None or self.hidden))
+        quick = not self.observers and (self.guard is None or self.hidden)
+        token = _token(self.options, self.hidden, self.guard and self.guard.token) if quick else None
+        object.__setattr__(self, "token", token)
 
 
-_scope = ContextVar("scope", default=Scope())  # noqa: B039 (a Scope is immutable)
-current_scope = _scope.get
+_OUTERMOST = Scope()
+_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_open: dict[object, tuple[int, Scope]] = {}
+"""Every scope that is open, oldest first, with its thread."""
+
+
+def current_scope() -> Scope:
+    return _scope.get() or (_open and _scope_of_backward_pass()) or _OUTERMOST
+
+
+def _scope_of_backward_pass() -> Scope | None:
+    """Autograd's threads inherit nothing, so they take the scope of the thread that is waiting for them."""
+    torch = sys.modules.get("torch")
+    if torch is None or torch._C._current_graph_task_id() < 0:
+        return None
+    frames, backward = sys._current_frames(), torch.autograd.graph._engine_run_backward.__code__
+    for thread, scope in reversed(tuple(_open.values())):
+        if thread in frames and any(f.f_code is backward for f, _ in traceback.walk_stack(frames[thread])):
+            return scope
+    return None
 
 
 @contextlib.contextmanager
-def _changed(**changes: Any) -> Iterator[None]:
-    token = _scope.set(dataclasses.replace(current_scope(), **changes))
+def changed(**changes: Any) -> Iterator[None]:
+    """The current scope with some fields replaced."""
+    scope = dataclasses.replace(current_scope(), **changes)
+    token, key = _scope.set(scope), object()
+    _open[key] = threading.get_ident(), scope
     try:
         yield
     finally:
+        del _open[key]
         _scope.reset(token)
 
 
-@contextlib.contextmanager
-def observe(callback: Callable[[Launch], object] | None) -> Iterator[None]:
-    """Calls `callback` just before each launch; if it raises, the launch does not happen.
+def hidden() -> AbstractContextManager[None]:
+    """Hides launches from the history, and from the observers outside the block."""
+    return changed(observers=(), hidden=True)
 
-    Observers nest, outermost first. `observe(None)` hides launches from all that are outside it.
+
+@contextlib.contextmanager
+def observe(observer: Observer | Callable[[Launch], object] | None) -> Iterator[None]:
+    """Tells `observer` of each launch. A plain function is called just before it, and None means `hidden`.
+
+    Observers nest: the outermost is the first before a launch, and the last after it.
     """
-    if callback is None:
-        changed = _changed(observers=(), hidden=True)
-    else:
-        changed = _changed(observers=(*current_scope().observers, callback))
-    with changed:
+    if observer is not None and not isinstance(observer, Observer):
+        observer = _Callback(observer)
+    with changed(observers=(*current_scope().observers, observer)) if observer is not None else hidden():
         yield
+
+
+Kind = TypeVar("Kind", bound=Observer)
+
+
+def observers(kind: type[Kind]) -> list[Kind]:
+    """The observers of one class that would see a launch made now, outermost first."""
+    return [observer for observer in current_scope().observers if isinstance(observer, kind)]
 
 
 @contextlib.contextmanager
@@ -89,26 +154,5 @@ def compile_options(
         fast_math=fast_math,
         fallback=fallback,
     )
-    with _changed(options=options):
+    with changed(options=options):
         yield
-
-
-@contextlib.contextmanager
-def guarded(timeout: float | None = None, *, enabled: bool = True) -> Iterator[None]:
-    """Tries new launches on copies in a worker process first, so that a faulty kernel harms nothing here.
-
-    A launch then raises `KernelFault`, or `KernelTimeout` after `timeout` seconds, and leaves its arrays
-    as they were. The default limit is 10 s on the GPU and 300 s on the interpreter.
-    """
-    if timeout is not None and not 0 < timeout < math.inf:
-        raise ValueError(f"A kernel's time limit must be a positive number of seconds, not {timeout}.")
-    if timeout is None and (outer := current_scope().trials):
-        timeout = outer.timeout
-    if enabled:
-        guard.warm_up()
-    try:
-        with _changed(trials=guard.Trials(timeout) if enabled else None):
-            yield
-    except KeyboardInterrupt:
-        guard.stop_worker()
-        raise

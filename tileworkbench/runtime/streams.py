@@ -1,9 +1,10 @@
 """Turns the stream objects of torch, CuPy, Numba and cuda-python into the driver's handles."""
 
+import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 READERS: dict[type, Callable[[Any], int]] = {int: int}
@@ -45,3 +46,16 @@ def current_stream(device: int, owners: Sequence[Any]) -> Callable[[], int]:
         # torch.cuda.current_stream builds a Python object, which takes as long as a launch.
         return functools.partial(torch._C._cuda_getCurrentRawStream, device)
     return lambda: 0
+
+
+@contextlib.contextmanager
+def as_torch_stream(handle: int, device: str) -> Iterator[None]:
+    """Makes a raw handle torch's current stream on `device`, which is "cuda" or "cuda:N"."""
+    import torch
+
+    if handle == torch.cuda.current_stream(device).cuda_stream:
+        yield
+        return
+    stream = torch.cuda.ExternalStream(handle, device) if handle else torch.cuda.default_stream(device)
+    with torch.cuda.stream(stream):
+        yield

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tileworkbench import toolchain
-from tileworkbench.runtime import devices
+from tileworkbench.runtime import devices, guarded
 from tileworkbench.runtime.arguments import bind
 from tileworkbench.runtime.launcher import compile
 from tileworkbench.runtime.progress import Progress
-from tileworkbench.runtime.scopes import guarded
 from tileworkbench.runtime.streams import stream_handle
 from tileworkbench.speed.timer import Call, Samples, time_calls
 

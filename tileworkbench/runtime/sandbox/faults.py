@@ -5,13 +5,12 @@ import math
 import re
 import time
 
-from .. import interpreter
-from ..ir import Loc, Op, ops
-from ..ir.errors import TileRuntimeError
-from .copies import copy_arguments
-from .driver import FAULTS
-from .host import host_arguments
-from .records import Launch
+from ... import interpreter
+from ...ir import Loc, Op, ops
+from ...ir.errors import TileRuntimeError
+from ..driver import FAULTS
+from ..records import Launch
+from .replay import Replay
 
 SEARCH_SECONDS = 3.0
 _INTACT = "Your arrays are unchanged, and you can go on."
@@ -60,15 +59,12 @@ def timeout_fault(launch: Launch, seconds: float) -> KernelTimeout:
 def find_cause(launch: Launch) -> interpreter.Fault | None:
     """What the interpreter trips over in a few seconds, on copies of the arguments."""
     with contextlib.suppress(TimeoutError, MemoryError, RuntimeError):
+        replay = Replay(launch)
         # A large grid will not finish, and its last block is the likeliest to pass an array's edge.
         for blocks in ([math.prod(launch.grid) - 1], None):
-            values, memory = host_arguments(launch.kernel, copy_arguments(launch.args, to_host=True))
-            deadline = time.monotonic() + SEARCH_SECONDS / 2
-            context = interpreter.Context(
-                launch.grid, interpreter.Memory(memory), output=len, deadline=deadline
-            )
+            context = replay.context(deadline=time.monotonic() + SEARCH_SECONDS / 2)
             try:
-                interpreter.execute(launch.compilation.interpreted, values, context, blocks)
+                interpreter.execute(launch.compilation.interpreted, replay.values, context, blocks)
             except interpreter.Fault as fault:
                 # A block that runs alone may wait for, or assert on, the work of the others.
                 if blocks is None or fault.kind == "out-of-bounds":

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from . import gpu
-from .arguments import Bound, Leaf
-from .devices import gpu_at
-from .driver import FAULTS, CudaError, api, call
+from .. import gpu
+from ..arguments import Bound, Leaf
+from ..devices import gpu_at
+from ..driver import FAULTS, CudaError, api, call
 
 _FENCE_BYTES = 16 << 30
 _KEPT_ALIGNMENT = 128
@@ -85,8 +85,8 @@ class Bench:
     def upload(self, destination: int, size: int) -> None:
         call("cuMemcpyHtoD", destination, self._address, size)
 
-    def load(self, cubin: bytes, symbol: str) -> None:
-        self._function = gpu.load(cubin, symbol, int(call("cuCtxGetCurrent")))
+    def load(self, code: gpu.Code) -> None:
+        self._function = gpu.load(code)
 
     def run(self, grid: tuple[int, ...], leaves: tuple[Leaf, ...]) -> tuple[str | None, str]:
         """What went wrong, or None; and what the kernel printed."""
