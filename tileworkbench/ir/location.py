@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import os
 import unicodedata
@@ -15,6 +16,19 @@ TYPED_CELLS: dict[str, str] = {}
 
 `linecache` has the Python that IPython made of it: the same line numbers, but no magics or extra indent.
 """
+
+
+def register_cell(label: str, typed: str, python: str) -> str:
+    """Enters a cell's Python in `linecache` for good, and gives its file name, which no other text has."""
+    lines = [line + "\n" for line in python.split("\n")]
+    for number in itertools.count(1):
+        file = f"<{label}>" if number == 1 else f"<{label}, run {number}>"
+        # An entry with no modification time is never evicted by `linecache.checkcache`.
+        entry = (len(python), None, lines, file)
+        if linecache.cache.setdefault(file, entry) == entry:
+            break
+    TYPED_CELLS[file] = typed
+    return file
 
 
 class Loc(NamedTuple):
@@ -54,7 +68,7 @@ class Loc(NamedTuple):
 
     def excerpt(self) -> str:
         """The place, its line of source, and carets under the span."""
-        heading = f'  File "{FILE_LABELS.get(self.file, self.file)}", line {self.line}' + (
+        heading = f'  File "{self.file}", line {self.line}' + (
             f", in {self.function}" if self.function else ""
         )
         line = self.source().encode()

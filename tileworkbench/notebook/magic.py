@@ -9,7 +9,6 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class
 
 from tileworkbench.compiler import Compilation
-from tileworkbench.ir.location import FILE_LABELS
 
 from .cell import execute
 from .options import HELP, FlagError, Options
@@ -48,9 +47,6 @@ class TileMagics(Magics):
 
     def note_cell(self, info: Any) -> None:
         self._raw_cell, self._cell_id = info.raw_cell, info.cell_id
-        number = self.shell.displayhook.prompt_count
-        file = self.shell.compile.get_code_name(info.raw_cell, info.raw_cell, number)
-        FILE_LABELS[file] = f"<cell {number}>"
 
     @cell_magic
     def tile(self, line: str, cell: str) -> Any:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import linecache
 from dataclasses import dataclass
 
-from tileworkbench.ir.location import TYPED_CELLS
+from tileworkbench.ir.location import register_cell
 
 BYTE_ORDER_MARK = "\ufeff"
 
@@ -36,14 +34,8 @@ class CellSource:
 
     @staticmethod
     def register(body: str, *, label: str, first_line: int = 1, python: str | None = None) -> CellSource:
-        """Enter a body in `linecache` for good, under a name that no other text has."""
-        python = "\n" * (first_line - 1) + (body if python is None else python)
-        lines = [line + "\n" for line in python.split("\n")]
-        for number in itertools.count(1):
-            file = f"<{label}>" if number == 1 else f"<{label}, run {number}>"
-            # An entry with no modification time is never evicted by `linecache.checkcache`.
-            entry = (len(python), None, lines, file)
-            if linecache.cache.setdefault(file, entry) == entry:
-                break
-        TYPED_CELLS[file] = "\n" * (first_line - 1) + body
+        """Give a body a file name under which its source is found."""
+        above = "\n" * (first_line - 1)
+        python = above + (body if python is None else python)
+        file = register_cell(label, above + body, python)
         return CellSource(file, body, first_line, python)

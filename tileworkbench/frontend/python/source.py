@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 
 from ...ir.errors import TileSyntaxError
-from . import timed_cells
+from . import cells
 
 Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
@@ -20,9 +20,8 @@ def definition(function: FunctionType) -> Definition:
     """The function's tree, with the line and column numbers of its file."""
     code = function.__code__
     if function not in _parsed or _parsed[function][0] is not code:
-        if code.co_filename in ("<timed exec>", "<string>"):
-            timed_cells.register(function)
-            code = function.__code__
+        cells.adopt(function)
+        code = function.__code__
         linecache.checkcache(code.co_filename)
         lines = linecache.getlines(code.co_filename, function.__globals__)
         node = _lambda(code, lines) if code.co_name == "<lambda>" else _def(code, lines)

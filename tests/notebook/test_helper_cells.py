@@ -1,0 +1,38 @@
+"""A fault in a helper is placed in the cell that defines it, as that cell was typed."""
+
+import textwrap
+
+import pytest
+
+HELPER = """\
+def scaled(tile):
+    return tile * missing
+"""
+USE = """\
+%%tile --expect-failure
+import numpy as np
+
+@ct.kernel
+def scale(x):
+    ct.store(x, (0,), scaled(ct.load(x, (0,), (4,))))
+
+ct.launch(None, (1,), scale, (np.ones(4),))
+"""
+CELLS = {
+    "plain": HELPER,
+    "load_ext": "%load_ext tileworkbench\n" + HELPER,
+    "line magic": HELPER + "%who_ls\n",
+    "blank lines": "\n\n" + HELPER,
+    "indented": "\n" + textwrap.indent(HELPER, "    "),
+    "timed": "%%time\n\n" + HELPER,
+    "tile": "%%tile\n\n" + textwrap.indent("%who_ls\n" + HELPER, "  "),
+}
+
+
+@pytest.mark.parametrize("typed", CELLS.values(), ids=CELLS)
+def test_the_helpers_cell_and_line_are_named(run, shell, typed):
+    number = shell.execution_count
+    run(typed)
+    ran = run(USE)
+    line, text = next((n, text) for n, text in enumerate(typed.split("\n"), 1) if "missing" in text)
+    assert f'File "<cell {number}>", line {line}, in scaled' in ran.text
