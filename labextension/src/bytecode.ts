@@ -1,6 +1,7 @@
-/** Opens Tile IR bytecode files. The server decodes them; the browser never loads their bytes. */
+/** Opens Tile IR bytecode files. The server decodes them; the browser loads their bytes only to copy them. */
 
-import { IThemeManager } from '@jupyterlab/apputils';
+import { ILayoutRestorer, JupyterFrontEnd } from '@jupyterlab/application';
+import { Dialog, IThemeManager, InputDialog, WidgetTracker, showDialog, showErrorMessage } from '@jupyterlab/apputils';
 import { URLExt } from '@jupyterlab/coreutils';
 import { ABCWidgetFactory, DocumentRegistry, DocumentWidget, TextModelFactory } from '@jupyterlab/docregistry';
 import { Contents, ServerConnection } from '@jupyterlab/services';
@@ -10,6 +11,7 @@ import { element } from './dom';
 import { tileIcon } from './icon';
 
 const FILE_TYPE = 'tile-ir-bytecode';
+const FACTORY = 'Tile IR Bytecode';
 
 /** A model that stays empty: with no file format, JupyterLab fetches no content. */
 class UnloadedModelFactory extends TextModelFactory {
@@ -32,19 +34,26 @@ class BytecodeView extends Widget {
   private readonly frame = element('iframe', '');
 
   constructor(
-    path: string,
+    private readonly context: DocumentRegistry.Context,
     private readonly server: ServerConnection.ISettings,
     private readonly themes: IThemeManager | null
   ) {
     super();
     this.addClass('tw-bytecode');
-    this.frame.title = `Bytecode of ${path}`;
     this.frame.sandbox.add('allow-scripts', 'allow-downloads');
     this.frame.addEventListener('load', () => this.sendTheme());
     themes?.themeChanged.connect(this.sendTheme, this);
-    this.load(path).catch((error: Error) => {
-      this.node.replaceChildren(element('p', 'tw-bytecode-failure', `Cannot show ${path}: ${error.message}`));
-    });
+    void this.reload();
+  }
+
+  async reload(): Promise<void> {
+    const path = this.context.localPath;
+    try {
+      await this.load(path);
+    } catch (error) {
+      const message = `Cannot show ${path}: ${(error as Error).message}`;
+      this.node.replaceChildren(element('p', 'tw-bytecode-failure', message));
+    }
   }
 
   private async load(path: string): Promise<void> {
@@ -56,6 +65,7 @@ class BytecodeView extends Widget {
     if (!response.ok) {
       throw await ServerConnection.ResponseError.create(response);
     }
+    this.frame.title = `Bytecode of ${path}`;
     this.frame.srcdoc = ((await response.json()) as { page: string }).page;
     this.node.replaceChildren(this.frame);
   }
@@ -66,24 +76,49 @@ class BytecodeView extends Widget {
   }
 }
 
+/** Save As, for a document whose model holds no content. JupyterLab then opens the copy. */
+async function saveCopy(contents: Contents.IManager, path: string): Promise<boolean> {
+  const { value: target } = await InputDialog.getText({ title: 'Save File As…', text: path, okLabel: 'Save' });
+  if (!target || target === path) {
+    return false;
+  }
+  const exists = await contents.get(target, { content: false }).then(Boolean, () => false);
+  if (exists) {
+    const { button } = await showDialog({
+      title: 'File Overwrite?',
+      body: `"${target}" already exists. Do you want to replace it?`,
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Overwrite' })]
+    });
+    if (!button.accept) {
+      return false;
+    }
+  }
+  try {
+    const file = await contents.get(path, { type: 'file', format: 'base64', content: true });
+    await contents.save(target, { type: 'file', format: 'base64', content: file.content as string });
+    return true;
+  } catch (error) {
+    await showErrorMessage(`Cannot save ${target}`, error as Error);
+    return false;
+  }
+}
+
 class BytecodeViewFactory extends ABCWidgetFactory<DocumentWidget> {
   constructor(
-    private readonly server: ServerConnection.ISettings,
+    private readonly app: JupyterFrontEnd,
     private readonly themes: IThemeManager | null
   ) {
-    super({
-      name: 'Tile IR Bytecode',
-      modelName: FILE_TYPE,
-      fileTypes: [FILE_TYPE],
-      defaultFor: [FILE_TYPE],
-      readOnly: true
-    });
+    super({ name: FACTORY, modelName: FILE_TYPE, fileTypes: [FILE_TYPE], defaultFor: [FILE_TYPE], readOnly: true });
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
-    // Ctrl+S reaches read-only documents too, and there is nothing here to write.
+    const { contents, serverSettings } = this.app.serviceManager;
+    const content = new BytecodeView(context, serverSettings, this.themes);
+    // A context saves and reloads its model, which is empty here. Ctrl+S reaches read-only documents too.
+    const revert = context.revert.bind(context);
     context.save = () => Promise.resolve();
-    const content = new BytecodeView(context.localPath, this.server, this.themes);
+    context.saveAs = () => saveCopy(contents, context.path);
+    context.revert = () => revert().then(() => (content.isDisposed ? undefined : content.reload()));
     const widget = new DocumentWidget({ content, context });
     widget.title.icon = tileIcon;
     return widget;
@@ -91,17 +126,29 @@ class BytecodeViewFactory extends ABCWidgetFactory<DocumentWidget> {
 }
 
 export function addBytecodeViewer(
-  registry: DocumentRegistry,
-  server: ServerConnection.ISettings,
-  themes: IThemeManager | null
+  app: JupyterFrontEnd,
+  themes: IThemeManager | null,
+  restorer: ILayoutRestorer | null
 ): void {
-  registry.addFileType({
+  const factory = new BytecodeViewFactory(app, themes);
+  app.docRegistry.addFileType({
     name: FILE_TYPE,
     displayName: 'Tile IR bytecode',
     extensions: ['.tileirbc', '.tilebc', '.bytecode'],
     fileFormat: 'base64',
     icon: tileIcon
   });
-  registry.addModelFactory(new UnloadedModelFactory());
-  registry.addWidgetFactory(new BytecodeViewFactory(server, themes));
+  app.docRegistry.addModelFactory(new UnloadedModelFactory());
+  app.docRegistry.addWidgetFactory(factory);
+
+  const tracker = new WidgetTracker<DocumentWidget>({ namespace: FILE_TYPE });
+  factory.widgetCreated.connect((_, widget) => {
+    widget.context.pathChanged.connect(() => void tracker.save(widget), widget);
+    void tracker.add(widget);
+  });
+  void restorer?.restore(tracker, {
+    command: 'docmanager:open',
+    args: ({ context }) => ({ path: context.path, factory: FACTORY }),
+    name: ({ context }) => context.path
+  });
 }

@@ -25,6 +25,9 @@ export interface IAnchors {
 /** Comments, cell magics and blank lines. */
 const ABOVE_THE_BODY = /^(\s*(#|%%).*\n)*\s*$/;
 
+/** In a hover, a variable's type comes before the remarks about the code around it. */
+const HOVER_ORDER: Level[] = ['error', 'type', 'warning', 'info'];
+
 export const setAnchors = StateEffect.define<IAnchors>();
 export const lightLines = StateEffect.define<ISourceLine[]>();
 
@@ -96,6 +99,7 @@ function hover(view: EditorView, position: number): Tooltip | null {
   if (here.length === 0) {
     return null;
   }
+  here.sort((a, b) => HOVER_ORDER.indexOf(a.level) - HOVER_ORDER.indexOf(b.level));
   const rows = new Map(here.map(({ level, text }) => [text, element('div', `tw-hover-row tw-${level}`, text)]));
   return {
     pos: Math.max(...here.map(span => span.from)),

@@ -1,4 +1,4 @@
-import { JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ILayoutRestorer, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette, IThemeManager } from '@jupyterlab/apputils';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
@@ -19,9 +19,9 @@ const cells: JupyterFrontEndPlugin<void> = {
   activate(app, notebooks: INotebookTracker, palette: ICommandPalette | null) {
     const history = new RunHistory();
     app.docRegistry.addWidgetExtension('Notebook', {
-      createNew({ content }: NotebookPanel) {
+      createNew({ content, sessionContext }: NotebookPanel) {
         addExplorerRenderer(content.rendermime);
-        new NotebookLink(content, history);
+        new NotebookLink(content, sessionContext, history);
       }
     });
     const panel = new RunsPanel(notebooks, history);
@@ -38,10 +38,8 @@ const bytecode: JupyterFrontEndPlugin<void> = {
   id: 'tileworkbench-lab:bytecode',
   description: 'Opens Tile IR bytecode files in the bytecode view.',
   autoStart: true,
-  optional: [IThemeManager],
-  activate(app, themes: IThemeManager | null) {
-    addBytecodeViewer(app.docRegistry, app.serviceManager.serverSettings, themes);
-  }
+  optional: [IThemeManager, ILayoutRestorer],
+  activate: addBytecodeViewer
 };
 
 export default [cells, bytecode];

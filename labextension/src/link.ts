@@ -1,5 +1,6 @@
 /** Ties a notebook's editors to the reports and explorers in its outputs. */
 
+import { ISessionContext } from '@jupyterlab/apputils';
 import { Cell, ICellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { CodeMirrorEditor } from '@jupyterlab/codemirror';
 import { Notebook } from '@jupyterlab/notebook';
@@ -7,6 +8,8 @@ import { Notebook } from '@jupyterlab/notebook';
 import { ISourceLine, anchor, annotations, isAnnotated, lightLines, setAnchors } from './editor';
 import { RunHistory } from './history';
 import { ISource, runOf } from './run';
+
+const KERNEL_ENDS = ['restarting', 'autorestarting', 'terminating', 'dead'];
 
 export class NotebookLink {
   private readonly watched = new WeakSet<Cell>();
@@ -16,9 +19,12 @@ export class NotebookLink {
 
   constructor(
     private readonly notebook: Notebook,
+    session: ISessionContext,
     private readonly history: RunHistory
   ) {
     notebook.model?.cells.changed.connect(() => this.schedule(), notebook);
+    session.kernelChanged.connect(() => this.disconnect(), notebook);
+    session.statusChanged.connect((_, status) => KERNEL_ENDS.includes(status) && this.disconnect(), notebook);
     notebook.node.addEventListener('tileworkbench:selected', event => {
       this.light((event as CustomEvent<{ lines: ISourceLine[] }>).detail.lines);
     });
@@ -52,9 +58,9 @@ export class NotebookLink {
       return;
     }
     this.watched.add(cell);
-    this.history.record(model);
+    this.history.record(this.notebook, model);
     model.outputs.changed.connect(() => {
-      this.history.record(model);
+      this.history.record(this.notebook, model);
       this.schedule();
     }, cell);
     // A cell that is off the screen gets its editor later.
@@ -85,12 +91,14 @@ export class NotebookLink {
       const files = runOf(cell.model)?.sources.map(source => source.file);
       const chosen = lines.find(({ file }) => files?.includes(file));
       if (chosen) {
-        const detail = { file: chosen.file, line: chosen.line };
-        for (const explorer of cell.node.querySelectorAll('.tw-explorer')) {
-          explorer.dispatchEvent(new CustomEvent('tileworkbench:select', { detail }));
-        }
+        tell(cell, 'tileworkbench:select', { file: chosen.file, line: chosen.line });
       }
     }
+  }
+
+  /** The explorers' kernel has ended, so they must stop waiting for it. */
+  private disconnect(): void {
+    this.notebook.widgets.forEach(cell => tell(cell, 'tileworkbench:disconnected'));
   }
 
   /** An explorer's selection changed: light its lines in the editors. */
@@ -100,5 +108,11 @@ export class NotebookLink {
         cell.editor.editor.dispatch({ effects: lightLines.of(lines) });
       }
     }
+  }
+}
+
+function tell(cell: Cell, event: string, detail?: object): void {
+  for (const explorer of cell.node.querySelectorAll('.tw-explorer')) {
+    explorer.dispatchEvent(new CustomEvent(event, { detail }));
   }
 }

@@ -29,7 +29,8 @@ export class RunsPanel extends Widget {
 
   protected override onUpdateRequest(): void {
     const cell = this.notebooks.activeCell;
-    const runs = cell && !cell.isDisposed ? this.history.runs(cell.model) : [];
+    const notebook = this.notebooks.currentWidget?.content;
+    const runs = notebook && cell && !cell.isDisposed ? this.history.runs(notebook, cell.model) : [];
     const body = runs.length
       ? runs.map((run, index) => card(run, runs.length - index, runs.slice(index + 1)))
       : [element('p', 'tw-runs-hint', 'Select a %%tile cell and run it. Its runs and their timings collect here.')];
