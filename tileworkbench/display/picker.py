@@ -16,9 +16,8 @@ from IPython import get_ipython
 
 from . import tile_maps
 from .png import png
+from .widgets import with_static_form
 
-_STATIC_FALLBACK = "application/vnd.tileworkbench.explorer+json"
-"""Lets the JupyterLab extension show the static form where the widget's kernel is gone."""
 _TIGHT = {"description_width": "initial"}
 
 _on_screen: dict[str, tuple[int, list[Any]]] = {}
@@ -122,8 +121,7 @@ class Picker(widgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         _put_on_screen(self.inspection)
-        static = {_STATIC_FALLBACK: {}, "text/html": self.inspection.html()}
-        return super()._repr_mimebundle_(**options) | static
+        return with_static_form(super()._repr_mimebundle_(**options), {"text/html": self.inspection.html()})
 
 
 def _parts(widget: widgets.Widget) -> Iterator[widgets.Widget]:

@@ -1,10 +1,11 @@
 """The IR explorer: a model in plain Python (`View`), shown as a widget, a page or static HTML."""
 
+from ..display.widgets import MIME_TYPE
 from .records import Backend, Note, Pane, Row, Selection, StageSummary
 from .standalone import bytecode_page, page
 from .static import static_html, summary_text
 from .view import BytecodeView, View
-from .widget import MIME_TYPE, Explorer, mimebundle
+from .widget import Explorer, mimebundle
 from .workspace import Workspace
 
 __all__ = [

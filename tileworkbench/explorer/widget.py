@@ -11,15 +11,13 @@ from typing import Any
 import anywidget
 import traitlets
 
+from ..display.widgets import with_static_form
 from ..toolchain import Cancelled
 from . import assets
 from .records import to_json
 from .standalone import page
 from .static import summary_text, workspace_html
 from .workspace import Subject, Workspace, as_subjects
-
-MIME_TYPE = "application/vnd.tileworkbench.explorer+json"
-"""Lets the JupyterLab extension show the static form where the widget's kernel is gone."""
 
 _PRELOADED_ROWS = 4000
 _PRELOADED_VIEWS = 4
@@ -107,12 +105,8 @@ class Explorer(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         views = [self.workspace.views[number] for number in self.workspace.current]
-        static = {
-            MIME_TYPE: {},
-            "text/html": workspace_html(self.workspace),
-            "text/plain": summary_text(views),
-        }
-        return data | static, metadata
+        static = {"text/html": workspace_html(self.workspace), "text/plain": summary_text(views)}
+        return with_static_form(data, static), metadata
 
 
 def mimebundle(compilation: Subject) -> dict[str, Any]:
