@@ -124,8 +124,15 @@ class Lab:
             "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }", [name, arguments]
         )
 
-    def notebook(self, sources):
-        """Open a new notebook of code cells on the shared kernel."""
+    def reload(self):
+        """Load the page again, once JupyterLab has stored which documents are open."""
+        with self.page.expect_response(lambda response: "api/workspaces" in response.url):
+            self.page.evaluate("jupyterapp.shell.expandLeft(); jupyterapp.shell.collapseLeft();")
+        self.page.reload()
+        _wait_until_restored(self.page)
+
+    def notebook(self, sources, *, own_kernel=False):
+        """Open a new notebook of code cells, by default on the shared kernel."""
         path = f"notebook {next(self._numbers)}.ipynb"
         cells = [nbformat.v4.new_code_cell(source) for source in sources]
         kernelspec = {"name": "python3", "display_name": "Python 3"}
@@ -133,7 +140,7 @@ class Lab:
             nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernelspec}), self.root / path
         )
         notebook = Notebook(self, path)
-        notebook.open(kernel={"id": self._kernel_id})
+        notebook.open(kernel={"name": "python3"} if own_kernel else {"id": self._kernel_id})
         return notebook
 
     def theme(self, name):
@@ -168,11 +175,15 @@ def _lab_session(tmp_path_factory):
         page = browser.new_page(viewport={"width": 1400, "height": 1500})
         page.set_default_timeout(TIMEOUT_MS)
         page.goto(f"{url}lab?token={token}")
-        page.wait_for_function("window.jupyterapp")
-        page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft(); }")
-        page.wait_for_selector("#jupyterlab-splash", state="detached")
+        _wait_until_restored(page)
         yield Lab(page, root, url, token)
         browser.close()
+
+
+def _wait_until_restored(page):
+    page.wait_for_function("window.jupyterapp")
+    page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft(); }")
+    page.wait_for_selector("#jupyterlab-splash", state="detached")
 
 
 @contextmanager

@@ -2,8 +2,12 @@
 
 import json
 import re
+from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
+from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
@@ -172,6 +176,98 @@ def test_many_launches_give_one_explorer_and_an_edit_can_be_compared(lab):
     assert len(json.dumps(explorer.notebook.save().cells[0])) < 150_000
 
 
+MATMUL = """\
+%%tile --no-timing --arch sm_90
+import numpy as np
+
+def scaled(tile):
+    return tile * 2.0
+
+@ct.kernel
+def matmul(a, b, c):
+    left = scaled(ct.load(a, (ct.bid(0), 0), (16, 16)))
+    right = ct.load(b, (0, ct.bid(1)), (16, 16))
+    product = ct.mma(left, right, ct.zeros((16, 16), ct.float32))
+    ct.store(c, (ct.bid(0), ct.bid(1)), ct.atan2(product, product) + ct.atan2(product, product) * product)
+
+a = np.ones((32, 32), np.float32)
+ct.launch(None, (2, 2), matmul, (a, a.copy(), a.copy()))
+"""
+
+
+def test_a_comparison_shows_the_edit_and_only_the_edit(lab):
+    explorer = run(lab, MATMUL)
+    compare, marked = explorer.root.get_by_label("Compare with"), explorer.find(".twx-pane [data-sign]")
+    explorer.notebook.run()
+    compare.select_option(label="vs matmul, previous run")
+    explorer.show("bytecode")
+    expect(explorer.find(".twx-message")).to_have_text("No differences, apart from where the source lies.")
+
+    explorer.notebook.edit(0, MATMUL.replace("(0, ct.bid(1))", "(0, ct.bid(0))"))
+    explorer.notebook.run()
+    compare.select_option(label="vs matmul, previous run")
+    expect(marked).to_have_text([re.compile("%right.* = load_")] * 2)
+    explorer.show("bytecode")
+    expect(marked.first).to_have_attribute("data-op", re.compile("^load_"))
+
+    compare.select_option(label="vs bytecode 13.1")
+    expect(explorer.find(".twx-failure")).to_contain_text("The other compilation failed")
+    explorer.show("front end")
+    expect(explorer.find(".twx-banner")).to_contain_text("The other compilation stopped at bytecode")
+    expect(explorer.root).not_to_contain_text("No differences")
+
+
+def test_a_call_lights_its_helper_and_the_keys_stay_in_the_explorer(lab):
+    explorer = run(lab, MATMUL)
+    explorer.find(".twx-source .twx-row", "left = scaled").click()
+    explorer.show("front end")
+    expect(explorer.related.filter(has_text="mulf")).to_have_count(1)
+    explorer.related.filter(has_text="mulf").locator(".twx-op").hover()
+    expect(explorer.find(".twx-history")).to_have_text("line 5, called from line 9")
+    explorer.show("Tile IR")
+    explorer.rows("get_tile_block_id").locator(".twx-op").hover()
+    expect(explorer.find(".twx-history")).to_contain_text("line 9; also line 10; also line 12")
+
+    explorer.show(FMA)
+    diff = explorer.root.get_by_role("button", name="Diff")
+    explorer.find(".twx-purpose").click()
+    lab.page.keyboard.type("dd")
+    expect(diff).to_have_attribute("aria-pressed", "false")
+    lab.page.keyboard.type("d")
+    expect(diff).to_have_attribute("aria-pressed", "true")
+    explorer.find(".twx-remark").first.click()
+    for key, stage in (("ArrowRight", "count-loops"), ("ArrowLeft", FMA)):
+        lab.page.keyboard.press(key)  # the first redraws the remark that had the focus
+        explorer.expect_stage(stage)
+    lab.page.keyboard.type("dd")
+    expect(explorer.root).to_be_visible()
+
+
+def test_an_explorer_whose_kernel_has_ended_says_so(lab):
+    notebook = lab.notebook([SHOW], own_kernel=True)
+    notebook.run()
+    explorer = Explorer(notebook)
+    explorer.expect_stage("Tile IR")
+    notebook.evaluate("await panel.sessionContext.restartKernel();")
+    explorer.show("SASS")
+    expect(explorer.find(".twx-failure")).to_contain_text("Run the cell again")
+    expect(explorer.root).not_to_contain_text("is running")
+    expect(explorer.root.get_by_label("Compare with")).to_have_count(0)
+    explorer.show(FMA)
+    expect(explorer.rows("fma")).to_be_attached()
+    notebook.evaluate("await panel.sessionContext.shutdown();")
+
+
+def test_nbconvert_exports_the_static_explorer(lab):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(SHOW)])
+    NotebookClient(notebook, kernel_name="python3").execute(cwd=Path(__file__).parents[2])
+    page = lab.page.context.browser.new_page(java_script_enabled=False, offline=True)
+    page.set_content(HTMLExporter().from_notebook_node(notebook)[0])
+    expect(page.locator(".twx-static pre").last).to_contain_text("%total = fma")
+    expect(page.locator(".twx-static pre").last).to_be_visible()
+    page.close()
+
+
 def test_a_failed_stage_leaves_the_earlier_ones(lab):
     source = KERNEL.replace("twice + twice", "ct.atan2(twice, tile)")
     explorer = run(lab, f"%%tile --bytecode-version 13.1\n{source}ct.launch(None, (4,), blend, (x, out, 64))")
@@ -219,7 +315,8 @@ def test_a_back_end_failure_after_the_explorer_appeared_is_shown(lab):
         lab,
         f"""{KERNEL}
 from unittest import mock
-with mock.patch("tileworkbench.compiler.backend.build", side_effect=ct.TileCompilerExecutionError("no luck")):
+failure = ct.TileCompilerExecutionError("no luck")
+with mock.patch("tileworkbench.compiler.assembly.best_attempt", side_effect=failure):
     display(compilation := tw.compile(blend, (x, out, 64)))
     compilation.cubin""",
     )

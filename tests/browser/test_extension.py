@@ -67,6 +67,15 @@ def test_remarks_types_and_selection_reach_a_kernel_in_an_earlier_cell(lab):
     expect(editor.locator(".tw-lit-line")).to_have_count(0)
 
 
+def test_a_hover_gives_the_type_in_each_specialisation_and_no_remark_on_the_whole_kernel(lab):
+    again = "ct.launch(None, (3,), scale, (x.astype(np.float64), out.astype(np.float64)))"
+    notebook = lab.notebook([CELL + again])
+    notebook.run()
+    types = re.compile(r"^tile: .*float32.* in scale \(float32.*\ntile: .*float64.* in scale \(float64")
+    expect(notebook.hover(0, "tile =").locator(".tw-hover-row").first).to_have_text(types)
+    expect(notebook.hover(0, "out):").locator(".tw-hover-row")).to_have_text([re.compile("^out: ")])
+
+
 def test_the_side_panel_follows_the_active_cell_and_keeps_earlier_runs(lab):
     timed = CELL.replace(" --no-timing", "")
     notebook = lab.notebook([timed, "%%tile\n" + KERNEL, "1 + 1"])
@@ -81,8 +90,11 @@ def test_the_side_panel_follows_the_active_cell_and_keeps_earlier_runs(lab):
     expect(runs.first).to_contain_text("CPU interpreter")
     expect(runs.first.locator(".tw-timing-value").first).to_have_text(re.compile(r"[\d.]+ [µm]?s \([-+0]"))
     expect(runs.last.locator(".tw-timing")).to_have_count(2)
-    notebook.activate(1)
+    lab.command("notebook:move-cell-down")
+    notebook.activate(0)
     expect(runs.locator(".tw-run-outcome")).to_have_text(["DEFINED"])
+    notebook.activate(1)
+    expect(runs.locator(".tw-run-outcome")).to_have_text(["PASSED", "FAILED", "PASSED"])
     lab.page.evaluate("jupyterapp.shell.collapseRight()")
 
 
@@ -138,6 +150,29 @@ def test_double_clicking_bytecode_opens_it_and_saving_leaves_it_alone(lab, bytec
     assert path.read_bytes() == bytecode
 
 
+def test_the_viewer_reloads_copies_and_comes_back_with_the_page(lab, bytecode):
+    path = lab.root / "changing.tileirbc"
+    path.write_bytes(bytecode)
+    view = open_file(lab, path.name)
+    expect(view.locator(".twx-section").first).to_be_visible()
+    path.write_bytes(bytecode[:100])
+    lab.command("docmanager:reload")
+    expect(view.locator(".twx-failure")).to_be_visible()
+    with lab.page.expect_download() as download:
+        view.get_by_label("Download").click()
+    assert download.value.path().read_bytes() == bytecode[:100]
+
+    lab.command("docmanager:save-as")
+    lab.page.locator(".jp-Dialog input").fill("copy.tileirbc")
+    lab.page.keyboard.press("Enter")
+    copy = lab.page.get_by_title("Bytecode of copy.tileirbc").content_frame
+    expect(copy.locator(".twx-failure")).to_be_visible()
+    assert (lab.root / "copy.tileirbc").read_bytes() == path.read_bytes() == bytecode[:100]
+
+    lab.reload()
+    expect(copy.locator(".twx-failure")).to_be_visible()
+
+
 def test_a_truncated_or_huge_foreign_file_gets_a_message_with_the_offset(lab, bytecode):
     (lab.root / "cut.tilebc").write_bytes(bytecode[:100])
     expect(open_file(lab, "cut.tilebc").locator(".twx-failure")).to_contain_text(
@@ -146,8 +181,9 @@ def test_a_truncated_or_huge_foreign_file_gets_a_message_with_the_offset(lab, by
     with (lab.root / "foreign.tilebc").open("wb") as file:
         file.write(b"not bytecode")
         file.truncate(2**28)
-    failure = open_file(lab, "foreign.tilebc").locator(".twx-failure")
-    expect(failure).to_contain_text(re.compile(r"(offset|byte) 0"))
+    view = open_file(lab, "foreign.tilebc")
+    expect(view.locator(".twx-failure")).to_contain_text(re.compile(r"(offset|byte) 0"))
+    expect(view.get_by_label("Download")).to_be_disabled()
 
 
 def test_the_server_reads_no_file_outside_its_folder(lab, bytecode):

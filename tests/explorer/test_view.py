@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench.explorer import BytecodeView, Pane, Row, View, Workspace, diff
+from tileworkbench.explorer import BytecodeView, Pane, Row, View, Workspace, comparison, diff
 from tileworkbench.ir.errors import TileError
 
 
@@ -152,9 +152,11 @@ def test_two_versions_differ_in_their_bytes_and_not_in_their_front_ends(compilat
 
 
 def test_a_comparison_ignores_shifted_addresses_and_registers():
-    before = Pane("sass", [Row("/*0000*/  FMUL R2, R0, R0 ;"), Row("/*0010*/  EXIT ;")])
-    texts = "/*0000*/  NOP ;", "/*0010*/  FMUL R4, R1, R1 ;", "/*0020*/  EXIT ;"
-    assert [row.sign for row in diff.compare(before, Pane("sass", [*map(Row, texts)]))] == ["+", None, None]
+    before = Pane("sass", [Row("/*0000*/  MOV R0, RZ ;"), Row("/*0010*/  FMUL R2, R0, R0 ;")])
+    after = Pane(
+        "sass", [*map(Row, ["/*0000*/  NOP ;", "/*0010*/  MOV R1, RZ ;", "/*0020*/  FMUL R4, R1, R1 ;"])]
+    )
+    assert [row.sign for row in comparison.compare(before, after)] == ["+", None, None]
 
 
 def test_launches_are_counted_and_specialisations_told_apart(compilation, compile_energy):

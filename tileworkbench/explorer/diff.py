@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
-from difflib import SequenceMatcher
 from os.path import commonprefix
 
-from .records import Pane, Row
-
-# Numbered values, registers, labels and addresses shift with any edit, so comparisons leave them out.
-_INCIDENTAL = {
-    "ir": re.compile(r"(?<=%)\d+|(?<=[^\W\d])\.\d+\b"),
-    "bytecode": re.compile(r"(?<=%)\d+"),
-    "ptx": re.compile(r"(?<=%[rpf])d?s?\d+|\$L__\w+|(?<=\.loc).*"),
-    "sass": re.compile(r"/\*\w+\*/|(?<=[RP])\d+|(?<=\.L_x_)\d+|\.reuse"),
-}
+from .records import Row
 
 
 def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int, int]]) -> list[Row]:
@@ -24,16 +14,20 @@ def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int
     rows: list[Row] = []
     old = new = 0
     for i, j in [*pairs, (len(before), len(after))]:
-        if i > old or j > new:
-            removed = [row.but(sign="-", label=None) for row in before[old:i]]
-            added = [row.but(sign="+") for row in after[new:j]]
-            if len(removed) == len(added):
-                for pair in zip(removed, added):
-                    _emphasise(*pair)
-            rows += removed + added
+        rows += replaced(before[old:i], after[new:j])
         rows += after[j : j + 1]
         old, new = i + 1, j + 1
     return rows
+
+
+def replaced(before: Sequence[Row], after: Sequence[Row]) -> list[Row]:
+    """Some rows as removed, and others as added in their place."""
+    removed = [row.but(sign="-", label=None) for row in before]
+    added = [row.but(sign="+") for row in after]
+    if len(removed) == len(added):
+        for pair in zip(removed, added):
+            _emphasise(*pair)
+    return removed + added
 
 
 def _emphasise(old: Row, new: Row) -> None:
@@ -59,15 +53,3 @@ def common_order(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[
         if length == len(tails) - len(pairs) - 1:
             pairs.append(pair)
     return pairs[::-1]
-
-
-def compare(before: Pane, after: Pane) -> list[Row]:
-    """The rows of `after` against those of another compilation, with which it shares no op."""
-    incidental = _INCIDENTAL[after.language]
-    old = [row.but(lines=None, callers=None, origins=None) for row in before.current_rows]
-    new = [row.but(sign=None) if row.sign else row for row in after.current_rows]
-    keys = [[incidental.sub("", row.text) for row in rows] for rows in (old, new)]
-    if keys[0] == keys[1]:
-        return new
-    blocks = SequenceMatcher(None, keys[0], keys[1], autojunk=len(new) > 2000).get_matching_blocks()
-    return merge(old, new, ((i + k, j + k) for i, j, size in blocks for k in range(size)))

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..bytecode import BytecodeError, Field, Module
 from ..ir import Op
+from .hex_statements import HexStatements
 from .records import Pane, Row, count
 
 ROW_BYTES = 8
@@ -23,14 +24,20 @@ def hex_pane(data: bytes, module: Module, link: Callable[[Row, Op], object]) -> 
     """The listing of a module that was read from `data`. `link` ties a row to the op it encodes."""
     sections: list[dict[str, Any]] = []
     pane = Pane("bytecode", sections=sections, data=base64.b64encode(data).decode())
+    reader = HexStatements(data, module)
+    pane.statements = []
     for section in module.fields:
         name = section.label.removesuffix(" section")
         sections.append({"name": name, "size": section.end - section.start, "row": len(pane.rows)})
-        for row, op in _field_rows(data, section, 0):
-            pane.rows.append(row)
-            if op:
-                link(row, op)
-                pane.meanings[op.spec.name] = op.spec.doc
+        for field, leaves, rows in _runs(data, section, 0):
+            positions = range(len(pane.rows), len(pane.rows) + len(rows))
+            if statement := reader.statement(section, field, leaves, positions):
+                pane.statements.append(statement)
+            pane.rows += rows
+            if field.op:
+                pane.meanings[field.op.spec.name] = field.op.spec.doc
+                for row in rows:
+                    link(row, field.op)
     return pane
 
 
@@ -43,27 +50,33 @@ def error_pane(data: bytes, error: BytecodeError) -> Pane:
     remark = "reading stopped here" if offset < len(data) else "the file ends here"
     after = [_row(data, [piece], 0) for piece in _split(offset, end, remark, "") or [(end, end, remark, "")]]
     outcome = f"Reading stopped at offset {error.offset} (0x{error.offset:x}) of {count(len(data), 'byte')}."
-    return Pane("bytecode", before + after, error=str(error), outcome=outcome, focus=len(before))
+    whole = base64.b64encode(data).decode()
+    return Pane("bytecode", before + after, error=str(error), outcome=outcome, focus=len(before), data=whole)
 
 
-def _field_rows(data: bytes, field: Field, depth: int) -> Iterator[tuple[Row, Op | None]]:
-    """A field's leaves share rows, the first of which bears its title. Its groups follow, indented."""
+def _runs(data: bytes, field: Field, depth: int) -> Iterator[tuple[Field, list[Field], list[Row]]]:
+    """Each run of leaves, with the field that holds it and its rows.
+
+    The leaves share rows, the first of which bears the field's title. Its groups follow, indented.
+    """
     if not field.children:
-        yield from ((_row(data, pieces, depth), field.op) for pieces in _pack([field], None))
+        yield field, [field], [_row(data, pieces, depth) for pieces in _pack([field], None)]
         return
     repeats = any(child.value == field.value for child in field.children)
     title: str | None = field.label if repeats else f"{field.label} {field.value}".strip()
-    for is_group, children in groupby(field.children, key=lambda child: bool(child.children)):
+    for is_group, run in groupby(field.children, key=lambda child: bool(child.children)):
+        children, rows = list(run), []
         if not is_group:
             for pieces in _pack(children, title):
-                yield _row(data, pieces, depth if title else depth + 1, title), field.op
+                rows.append(_row(data, pieces, depth if title else depth + 1, title))
                 title = None
+            yield field, children, rows
             continue
         if title:
-            yield _row(data, [(field.start, field.start, "", "")], depth, title), field.op
+            yield field, [], [_row(data, [(field.start, field.start, "", "")], depth, title)]
             title = None
         for child in children:
-            yield from _field_rows(data, child, depth + 1)
+            yield from _runs(data, child, depth + 1)
 
 
 def _split(start: int, end: int, name: str, value: str) -> list[Piece]:

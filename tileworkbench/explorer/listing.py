@@ -23,7 +23,7 @@ class Listings:
         self.functions = functions
         self.sources = sources
         self._printed: dict[int, tuple[list[Line], list[Row]]] = {}
-        self._links: dict[tuple[Op, tuple[int, ...]], tuple[Any, Any, str | None]] = {}
+        self._links: dict[tuple[Op, tuple[int, ...]], tuple[Any, ...]] = {}
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -42,9 +42,10 @@ class Listings:
         if (op, origins) not in self._links:
             locs = [op.loc, *(self.lineage.roots[origin].loc for origin in origins)]
             types = ", ".join([str(result.type) for result in op.results]) or None
-            self._links[op, origins] = self.sources.rows_of(locs), self.sources.callers_of(op.loc), types
+            places = self.sources.rows_of(locs), self.sources.callers_of(locs), self.sources.describe(locs)
+            self._links[op, origins] = *places, types
         row.op, row.origins = op.spec.name, origins
-        row.lines, row.callers, row.type = self._links[op, origins]
+        row.lines, row.callers, row.where, row.type = self._links[op, origins]
 
     def pane(self, stage: int, *, changes: bool = True) -> Pane:
         """A stage's IR, by default merged with that of the stage before."""

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..ir import Loc
+
+_ORIGIN, _LINE, _LINE_WITHOUT_LINEAGE = range(3)
+_KEPT_IN_PYTHON = ("loc", "origins", "callers", "statements")
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,17 @@ class Selection:
 
     lines: tuple[int, ...] | None = None
     origins: tuple[int, ...] | None = None
+
+    @property
+    def tags(self) -> list[int]:
+        """It lights the rows that have one of these: see `Row.tags`."""
+        if self.origins:
+            return _tags(_ORIGIN, self.origins) + _tags(_LINE_WITHOUT_LINEAGE, self.lines)
+        return _tags(_LINE, self.lines)
+
+
+def _tags(kind: int, numbers: tuple[int, ...] | None) -> list[int]:
+    return [3 * number + kind for number in numbers or ()]
 
 
 @dataclass
@@ -37,7 +52,9 @@ class Row:
     lines: tuple[int, ...] | None = None
     """Rows of the source listing that it comes from, its own first."""
     callers: tuple[int, ...] | None = None
-    """Rows of the source listing that hold the calls leading to it, innermost first."""
+    """Rows of the source listing that hold the calls leading to any of those, innermost first."""
+    where: str | None = None
+    """Its places in words, such as "line 2, called from line 9"."""
     title: str | None = None
     depth: int | None = None
     fields: list[tuple[str, str, str]] | None = None
@@ -52,11 +69,28 @@ class Row:
         """What choosing this row selects."""
         return Selection(self.lines, self.origins)
 
+    @property
+    def tags(self) -> list[int]:
+        """The rule of linked selection: by lineage where both have one, and otherwise by source line.
+
+        It is put as numbers that a row shares with the selections that light it, so that the browser,
+        which may have no Python to ask, needs no rule of its own.
+        """
+        lines = (self.lines or ()) + (self.callers or ())
+        by_op = _tags(_ORIGIN, self.origins) or _tags(_LINE_WITHOUT_LINEAGE, lines)
+        return by_op + _tags(_LINE, lines)
+
     def answers_to(self, selection: Selection) -> bool:
-        """Whether it is a relative: by lineage where both have one, and otherwise by source line."""
-        if self.origins and selection.origins:
-            return not set(self.origins).isdisjoint(selection.origins)
-        return not {*(self.lines or ()), *(self.callers or ())}.isdisjoint(selection.lines or ())
+        return not set(self.tags).isdisjoint(selection.tags)
+
+
+class Statement(NamedTuple):
+    """What a comparison matches: some rows, and what they say apart from the names of values."""
+
+    rows: range
+    shape: Hashable
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -66,6 +100,7 @@ class Pane:
     language: Literal["ir", "bytecode", "ptx", "sass"]
     rows: list[Row] = field(default_factory=list)
     filename: str | None = None
+    """What it downloads as, if it can be downloaded."""
     meanings: dict[str, str] = field(default_factory=dict)
     has_diff: bool = False
     outcome: str | None = None
@@ -76,6 +111,10 @@ class Pane:
     focus: int | None = None
     data: str | None = None
     """The bytes to download, in base64."""
+    same: str = "No differences."
+    """What a diff with no changed row says."""
+    statements: list[Statement] | None = None
+    """For a listing whose text does not tell them. A row that is in none is never marked in a comparison."""
 
     @property
     def current_rows(self) -> list[Row]:
@@ -120,6 +159,10 @@ class Note:
     row: int | None = None
     origins: tuple[int, ...] | None = None
 
+    @property
+    def selection(self) -> Selection:
+        return Selection(None if self.row is None else (self.row,), self.origins)
+
 
 @dataclass
 class Backend:
@@ -134,10 +177,15 @@ class Backend:
 
 
 def to_json(value: Any) -> str:
-    """Records as compact JSON, without their empty fields. A note's row stands in for its `loc`."""
+    """Records as compact JSON, without their empty fields: see `web/records.d.ts`."""
 
     def fields(record: Any) -> dict[str, Any]:
-        return {name: item for name, item in vars(record).items() if item is not None and name != "loc"}
+        sent = {k: item for k, item in vars(record).items() if item is not None and k not in _KEPT_IN_PYTHON}
+        if hasattr(record, "selection") and (picks := record.selection.tags):
+            sent["picks"] = picks
+        if isinstance(record, Row) and (tags := record.tags):
+            sent["tags"] = tags
+        return sent
 
     return json.dumps(value, default=fields, separators=(",", ":"))
 

@@ -12,7 +12,10 @@ from functools import cached_property
 from pathlib import PurePath
 
 from ..ir import Loc
+from .records import Selection
 from .syntax import python_tokens
+
+_PLACES_NAMED = 3
 
 
 @dataclass
@@ -24,6 +27,12 @@ class SourceRow:
     line: int | None = None
     label: str | None = None
     tokens: list[tuple[str, str]] | None = None
+    index: int | None = None
+    """Its place in the listing."""
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(None if self.index is None else (self.index,))
 
 
 class Sources:
@@ -33,6 +42,7 @@ class Sources:
         self._spans: list[list[SourceRow]] = []
         self._index: dict[tuple[str, int], int] = {}
         self._length = 0
+        self._read = read
         for loc in dict.fromkeys(locs):
             for place in loc.chain() if loc else ():
                 if (place.file, place.line) not in self._index:
@@ -46,8 +56,13 @@ class Sources:
             self._spans.append([SourceRow("" if same_file else PurePath(place.file).name, place.file)])
             self._length += 1
         texts = textwrap.dedent("\n".join(texts)).split("\n")
-        self._spans.append([SourceRow(text, place.file, n, str(n)) for n, text in zip(span, texts)])
         self._index.update({(place.file, n): self._length + i for i, n in enumerate(span)})
+        self._spans.append(
+            [
+                SourceRow(text, place.file, n, str(n), index=self._index[place.file, n])
+                for n, text in zip(span, texts)
+            ]
+        )
         self._length += len(span)
 
     @cached_property
@@ -63,8 +78,20 @@ class Sources:
     def rows_of(self, locs: Iterable[Loc | None]) -> tuple[int, ...] | None:
         return tuple(dict.fromkeys(row for row in map(self.row_of, locs) if row is not None)) or None
 
-    def callers_of(self, loc: Loc | None) -> tuple[int, ...] | None:
-        return self.rows_of(loc.chain()[-2::-1]) if loc and loc.caller else None
+    def callers_of(self, locs: Iterable[Loc | None]) -> tuple[int, ...] | None:
+        return self.rows_of(caller for loc in locs if loc for caller in loc.chain()[-2::-1])
+
+    def describe(self, locs: Iterable[Loc | None]) -> str | None:
+        """Each place with the calls that led to it, as in "line 2, called from line 9; also line 11"."""
+        chains = (map(self._name, reversed(loc.chain())) for loc in dict.fromkeys(locs) if loc)
+        places = list(dict.fromkeys(", called from ".join(chain) for chain in chains))
+        more = f"; and {len(places) - _PLACES_NAMED} more" * (len(places) > _PLACES_NAMED)
+        return "; also ".join(places[:_PLACES_NAMED]) + more or None
+
+    def _name(self, place: Loc) -> str:
+        if self._read and self._spans and place.file == self._spans[0][0].file:
+            return f"line {place.line}"
+        return f"{PurePath(place.file).name}:{place.line}"
 
 
 def _function_lines(place: Loc, lines: list[str]) -> range:

@@ -12,13 +12,19 @@ from .. import bytecode
 from ..compiler import Compilation
 from ..ir import Op
 from ..ir.errors import TileError
-from . import backend, diff, hexview, rail
+from . import backend, comparison, hexview, rail
 from .labels import describe_signature
 from .listing import Listings
 from .records import Backend, Note, Pane, Row, Selection, StageSummary, count
 from .source import Sources
 
 _SUFFIXES = {"ir": "txt", "bytecode": "tileirbc", "ptx": "ptx", "sass": "sass"}
+_INCIDENTAL = {
+    "ir": "the numbering of values",
+    "bytecode": "where the source lies",
+    "ptx": "the numbering of registers",
+    "sass": "the choice of registers",
+}
 
 
 class BaseView(ABC):
@@ -37,6 +43,10 @@ class BaseView(ABC):
         """The rail."""
         return self._summarise()
 
+    @property
+    def failed_stage(self) -> str | None:
+        return next((stage.name for stage in self.stages if stage.status == "failed"), None)
+
     def stage(self, name: str) -> StageSummary:
         for stage in self.stages:
             if stage.name == name:
@@ -47,25 +57,38 @@ class BaseView(ABC):
         """A stage's listing. Asking for PTX or SASS runs `tileiras`."""
         if name not in self._panes:
             stage = self.stage(name)
-            stem = re.sub(r"\W+", "_", f"{self.name} {name}" if stage.kind == "ir" else self.name)
-            self._panes[name] = replace(self._list(stage), filename=f"{stem}.{_SUFFIXES[stage.kind]}")
+            self._panes[name] = replace(self._list(stage), filename=self._filename(stage))
         return self._panes[name]
 
     def compare(self, other: BaseView, name: str) -> Pane:
-        """A stage's listing, in which "-" marks what only `other` has and "+" what only this one has."""
+        """A stage's listing, in which "-" marks what only `other` has and "+" what only this one has.
+
+        Where either has no listing to compare, the pane is this one's, and its `error` says why.
+        """
         pane = self.pane(name)
-        theirs = other.pane(name) if name in [stage.name for stage in other.stages] else Pane(pane.language)
-        rows = diff.compare(theirs, pane)
+        if not pane.rows:
+            return pane
+        if name not in [stage.name for stage in other.stages]:
+            return replace(pane, has_diff=False, error=f"The other compilation has no stage {name}.")
+        theirs = other.pane(name)
+        if not theirs.rows:
+            error = (
+                f"The other compilation failed, so there is nothing to compare: {theirs.error or other.error}"
+            )
+            return replace(pane, has_diff=False, error=error)
+        rows = comparison.compare(theirs, pane)
         signs = [row.sign for row in rows]
         outcome = f"{count(signs.count('+'), 'line')} added, {signs.count('-'):,} removed."
-        if pane.language in ("ptx", "sass") and theirs.outcome and pane.outcome:
+        if theirs.outcome and pane.outcome:
             outcome = f"From {theirs.outcome[:-1]} to {pane.outcome}"
-        error = pane.error or (theirs.error and f"In the other compilation: {theirs.error}")
-        if not theirs.rows and other.error:
-            error = error or f"The other compilation failed: {other.error}"
+        same = pane.same
+        if stopped := other.failed_stage:
+            same = f"The same so far, but the other compilation stopped at {stopped}."
+        elif (theirs.text, theirs.data) != (pane.text, pane.data):
+            same = f"No differences, apart from {_INCIDENTAL[pane.language]}."
         meanings = theirs.meanings | pane.meanings
         return replace(
-            pane, rows=rows, meanings=meanings, has_diff=True, outcome=outcome, error=error, sections=None
+            pane, rows=rows, meanings=meanings, has_diff=True, outcome=outcome, same=same, sections=None
         )
 
     def select_line(self, line: int, file: str | None = None) -> Selection:
@@ -102,6 +125,10 @@ class BaseView(ABC):
             "error": self.error and f"{type(self.error).__name__}: {self.error}",
             "headline": self.error and str(self.error).partition("\n")[0],
         }
+
+    def _filename(self, stage: StageSummary) -> str | None:
+        stem = re.sub(r"\W+", "_", f"{self.name} {stage.name}" if stage.kind == "ir" else self.name)
+        return f"{stem}.{_SUFFIXES[stage.kind]}"
 
     @property
     @abstractmethod
@@ -225,10 +252,14 @@ def _revision(compilation: Compilation) -> str:
 
 
 class BytecodeView(BaseView):
-    """The explorer's model of a bytecode file, ours or cuTile's. A bad file is shown with its error."""
+    """The explorer's model of a bytecode file, ours or cuTile's. A bad file is shown with its error.
 
-    def __init__(self, data: bytes, name: str = "bytecode") -> None:
+    If `data` is not the `whole` file, it is not offered for download.
+    """
+
+    def __init__(self, data: bytes, name: str = "bytecode", *, whole: bool = True) -> None:
         super().__init__()
+        self._whole = whole
         self.data = data
         self.name = name
         self.error = self.module = None
@@ -245,6 +276,11 @@ class BytecodeView(BaseView):
     @property
     def opening(self) -> str:
         return rail.BYTECODE
+
+    def _filename(self, stage: StageSummary) -> str | None:
+        if stage.kind == "bytecode" and not self._whole:
+            return None
+        return self.name if stage.kind == "bytecode" and "." in self.name else super()._filename(stage)
 
     def _summarise(self) -> list[StageSummary]:
         size = f"{len(self.data):,} B"
@@ -267,7 +303,8 @@ class BytecodeView(BaseView):
             return self.listings.pane(self._kernels[stage.name], changes=False)
         if self.module is None:
             assert isinstance(self.error, bytecode.BytecodeError)
-            return hexview.error_pane(self.data, self.error)
+            pane = hexview.error_pane(self.data, self.error)
+            return pane if self._whole else replace(pane, data=None)
         owner = {op: i for i, function in enumerate(self.module.functions) for op in function.ops}
         return hexview.hex_pane(
             self.data, self.module, lambda row, op: self.listings.link(row, op, owner[op])

@@ -124,14 +124,14 @@ class Workspace:
         return ", ".join(a for a, _ in differing), ", ".join(b for _, b in differing)
 
     def differences(self, view: int, other: int) -> dict[str, dict[str, int]]:
-        """How many lines each stage up to the bytecode has more and less than in the other view."""
+        """How many lines each stage has more and less than in the other view, for those quick to list."""
         tallies = {}
         for stage in self.views[view].stages:
             if stage.kind in ("ir", "bytecode"):
-                signs = Counter(
-                    row.sign for row in self.views[view].compare(self.views[other], stage.name).rows
-                )
-                tallies[stage.name] = {"added": signs["+"], "removed": signs["-"]}
+                pane = self.views[view].compare(self.views[other], stage.name)
+                if pane.has_diff:
+                    signs = Counter(row.sign for row in pane.rows)
+                    tallies[stage.name] = {"added": signs["+"], "removed": signs["-"]}
         return tallies
 
     def variant(

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import json
 import linecache
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tileworkbench import explorer
+from tileworkbench.compiler import Compilation
 from tileworkbench.display.text import duration
+from tileworkbench.explorer.labels import distinct_labels
 from tileworkbench.ir.errors import TileError
-from tileworkbench.ir.location import Loc
+from tileworkbench.ir.location import TYPED_CELLS, Loc
 from tileworkbench.speed.timings import Timing
 
 from .report import Report
 
 SPAN_BUDGET = 20_000
 """Characters of underlines and hovers that a saved cell keeps; errors come first, and types last."""
+TYPES_SHOWN = 8
 
 
 def metadata(report: Report) -> dict[str, str]:
@@ -73,19 +77,39 @@ def _marks(report: Report) -> Iterator[tuple[Loc, str, str]]:
         for note in [*view.notes(), *(view.backend().notes if assembled else ())]:
             if note.loc and note.level != "error":
                 yield (
-                    note.loc,
+                    _function_name(note.loc) if note.loc == compilation.loc else note.loc,
                     note.level,
                     "\n".join(filter(None, [f"{note.stage}: {note.message}", note.advice])),
                 )
-    for compilation in latest:
+    yield from _types(report.compilations)
+
+
+def _function_name(loc: Loc) -> Loc:
+    """The name in a kernel's `def`. Remarks on the whole kernel stand there, clear of its parameters."""
+    found = re.search(rb"\bdef\s+([^\s(]+)", loc.source().encode())
+    return loc._replace(column=found.start(1), end_line=loc.line, end_column=found.end(1)) if found else loc
+
+
+def _types(compilations: list[Compilation]) -> Iterator[tuple[Loc, str, str]]:
+    """Each variable's type or, where specialisations differ, each of its types and who has it."""
+    seen: dict[tuple[Loc, str], dict[str, list[str]]] = {}
+    for compilation, label in zip(compilations, distinct_labels(compilations)):
         for variable in compilation.variables:
-            yield variable.loc, "type", f"{variable.name}: {variable.type}"
+            seen.setdefault((variable.loc, variable.name), {}).setdefault(variable.type, []).append(label)
+    for (loc, name), types in seen.items():
+        lines = [f"{name}: {type}" for type in types]
+        if len(types) > 1:
+            owners = (first + f" and {len(rest)} more" * bool(rest) for first, *rest in types.values())
+            lines = [f"{line}    in {owner}" for line, owner in zip(lines, owners)]
+        if len(lines) > TYPES_SHOWN:
+            lines[TYPES_SHOWN:] = [f"and {len(lines) - TYPES_SHOWN} more"]
+        yield loc, "type", "\n".join(lines)
 
 
 def _text(report: Report, file: str) -> dict[str, Any]:
     """A cell's code with no blank lines around it, and the number of its first line."""
     own = file == report.source.file
-    text = report.source.body if own else "".join(linecache.getlines(file))
+    text = report.source.body if own else TYPED_CELLS.get(file) or "".join(linecache.getlines(file))
     blank = text[: len(text) - len(text.lstrip())].count("\n")
     first_line = (report.source.first_line if own else 1) + blank
     return {"text": text.split("\n", blank)[-1].rstrip(), "firstLine": first_line}
@@ -93,9 +117,10 @@ def _text(report: Report, file: str) -> dict[str, Any]:
 
 def _position(loc: Loc) -> tuple[int, int, int]:
     """A span's first line, with columns in the UTF-16 units that the editor counts."""
-    line = loc.source().encode()
+    typed, shift = loc.typed()
+    line = typed.encode()
     whole_line = loc.end_line == 0
-    start = len(line) - len(line.lstrip()) if whole_line else loc.column
-    end = loc.end_column if loc.end_line == loc.line else len(line)
+    start = len(line) - len(line.lstrip()) if whole_line else loc.column + shift
+    end = loc.end_column + shift if loc.end_line == loc.line else len(line)
     first, last = (len(line[:stop].decode(errors="ignore").encode("utf-16-le")) // 2 for stop in (start, end))
     return loc.line, first, last

@@ -20,8 +20,9 @@ def file_page(path: Path) -> str:
     """The bytecode view of a file, read no further than the limit."""
     with path.open("rb") as file:
         data = file.read(READ_LIMIT)
-        name = f"{path.name} (its first {READ_LIMIT // 2**20} MiB)" if file.read(1) else path.name
-    return explorer.bytecode_page(data, name)
+        whole = not file.read(1)
+    name = path.name if whole else f"{path.name} (its first {READ_LIMIT // 2**20} MiB)"
+    return explorer.page(explorer.BytecodeView(data, name, whole=whole))
 
 
 class BytecodeHandler(APIHandler):

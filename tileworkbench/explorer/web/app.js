@@ -1,5 +1,5 @@
-// What the explorer is showing. Everything it knows it asks of `ask`, which is Python's `Workspace.answer`.
-import { download, el, fill } from "./dom.js";
+// What the explorer is showing. Everything it knows it asks of its store, which is Python's `Workspace.answer`.
+import { download, el, fill, keepFocus } from "./dom.js";
 import { drawHeader } from "./header.js";
 import { handleKey } from "./keys.js";
 import { PaneView } from "./pane.js";
@@ -9,9 +9,36 @@ import { SourceView } from "./source.js";
 const SPINNER_DELAY = 120;
 
 export class App {
-  /** `store.ask(request)` promises an answer; `catalog()` lists the views; `forget(view)` drops its answers. */
+  /** The listed view that was chosen, and the view shown, which differs while a pass is switched. */
+  base = -1;
+  view = -1;
+  /** @type {Overview} */
+  overview = { name: "", stages: [], source: [], has_source: false, notes: [], opening: "" };
+  stageName = "";
+  showsSource = true;
+  /** @type {Choice | null} */
+  selection = null;
+  /** @type {Comparison | null} */
+  comparison = null;
+  /** @type {number | null} The view that `comparison` stands for. */
+  against = null;
+  /** @type {Answer<"overview"> | null} */
+  otherOverview = null;
+  /** @type {Answer<"backend"> | null} */
+  backend = null;
+  /** @type {Answer<"backend"> | null} */
+  otherBackend = null;
+  /** @type {Answer<"differences"> | null} */
+  differences = null;
+  /** These count the calls of `open` and `show`, so that a late answer to an earlier call is dropped. */
+  openings = 0;
+  showings = 0;
+
+  /** @param {Store} store */
   constructor(store) {
-    Object.assign(this, { store, showsSource: true, selection: null, comparison: null, against: null });
+    this.store = store;
+    /** @type {Catalog} */
+    this.catalog = { ...store.catalog(), entries: [] };
     this.header = el("div.twx-header");
     this.banner = el("div.twx-banner", { role: "alert" });
     this.rail = el("div.twx-rail", { role: "tablist", "aria-label": "Stages" });
@@ -19,15 +46,21 @@ export class App {
     this.listing = new PaneView(this);
     this.node = el(
       "div.tw-explorer",
-      { hidden: true, onkeydown: (event) => handleKey(this, event) },
+      { hidden: true },
       this.header,
       this.banner,
       el("div.twx-body", {}, this.rail, this.source.node, this.listing.node),
       this.listing.status,
     );
+    keepFocus(this.node);
+    this.node.addEventListener("keydown", (event) => handleKey(this, event));
     this.node.addEventListener("tileworkbench:select", (event) => this.selectFromEditor(event.detail));
-    this.node.addEventListener("mouseenter", () => this.prefetch());
+    this.node.addEventListener("mouseenter", () => void this.prefetch());
     this.refresh();
+  }
+
+  get isOpen() {
+    return this.view >= 0;
   }
 
   get stage() {
@@ -36,140 +69,172 @@ export class App {
 
   /** Takes in a new catalog. A compilation that has just failed comes to the front. */
   refresh() {
-    const known = this.catalog?.entries.length ?? 0;
+    const known = this.catalog.entries.length;
     this.catalog = this.store.catalog();
     const failed = this.catalog.entries.slice(known).find((entry) => entry.failed && !entry.earlier);
-    const entry = failed ?? (this.base === undefined && this.catalog.entries.find((e) => !e.earlier));
+    const entry = failed ?? (this.base < 0 && this.catalog.entries.find((e) => !e.earlier));
     if (entry) this.choose(entry.view);
-    else if (this.overview) drawHeader(this.header, this);
+    else if (this.isOpen) this.drawFrame();
   }
 
+  /** @param {number} view */
   choose(view) {
     this.base = view;
-    return this.open(view, null, { stageName: null, selection: null });
+    void this.open(view, null, { stageName: "", selection: null });
   }
 
+  /** @param {Comparison | null} comparison */
   compare(comparison) {
     this.listing.wantsDiff = Boolean(comparison);
-    return this.open(this.view, comparison);
+    void this.open(this.view, comparison);
   }
 
-  /** Recompiles with one pass switched, and shows how the final IR differs from the original's. */
-  async togglePass({ name, switch: toggled }) {
-    const isOff = (stage) => stage.switch && (stage.status === "off") !== (stage.switch === toggled);
-    const disabled = this.overview.stages.filter(isOff).map((stage) => stage.switch);
-    const { view, error } = await this.wait(["variant", this.base, { disabled }]);
-    if (error) return this.complain(error);
+  /**
+   * Recompiles with one pass switched, and shows how the final IR differs from the original's.
+   * @param {Stage} toggled
+   */
+  async togglePass(toggled) {
+    const disabled = this.overview.stages
+      .filter((stage) => stage.switch && (stage.status === "off") !== (stage.switch === toggled.switch))
+      .map((stage) => stage.switch);
+    const { view, error } = await this.wait(this.store.ask("variant", this.base, { disabled }));
+    if (view === undefined) return this.refuse(error);
     this.listing.wantsDiff = true;
-    if (view === this.base) return this.open(view, null, { stageName: name, selection: null });
-    return this.open(view, { view: this.base }, { stageName: null, selection: null });
+    if (view === this.base) return this.open(view, null, { stageName: toggled.name, selection: null });
+    return this.open(view, { view: this.base }, { stageName: "", selection: null });
   }
 
-  /** Shows a view, compared with `{view}`, `{arch}`, `{version}` or null. `state` is set as it arrives. */
+  /**
+   * Shows a view, perhaps compared with another. `state` is set as it arrives.
+   * @param {number} view
+   * @param {Comparison | null} comparison
+   * @param {{stageName?: string, selection?: null}} state
+   * @returns {Promise<void>}
+   */
   async open(view, comparison, state = {}) {
-    const ticket = (this.opening = {});
-    const isCurrent = () => ticket === this.opening;
+    const ticket = ++this.openings;
     const { ask } = this.store;
+    /** @type {Answer<"variant"> | null} */
     const other =
-      !comparison || "view" in comparison ? comparison : await this.wait(["variant", view, comparison]);
-    const overview = await ask(["overview", view]);
-    if (!isCurrent()) return;
-    this.node.hidden = false;
-    if (other?.error || !overview.stages) return this.complain(other?.error ?? overview.error);
+      !comparison || "view" in comparison ? comparison : await this.wait(ask("variant", view, comparison));
     const against = other?.view ?? null;
-    Object.assign(this, state);
-    Object.assign(this, {
-      view,
-      comparison,
-      against,
-      overview,
-      backend: null,
-      otherBackend: null,
-      differences: null,
-    });
-    this.node.classList.toggle("has-source", this.showsSource && overview.has_source);
-    drawHeader(this.header, this);
-    if (!this.stage) this.stageName = overview.opening;
-    drawRail(this.rail, this);
-    this.source.draw();
-    this.show(this.stageName);
-    this.source.reveal(overview.notes.find((note) => note.level === "error")?.row);
+    const overview = await ask("overview", view);
+    const otherOverview = against === null ? null : await ask("overview", against);
+    if (ticket !== this.openings) return;
+    this.node.hidden = false;
+    if (other?.error || !overview.stages) return this.refuse(other?.error ?? overview.error);
+    Object.assign(this, state, { view, comparison, against, overview, otherOverview });
+    this.backend = this.otherBackend = this.differences = null;
+    this.node.classList.toggle("has-source", this.showsSource && this.overview.has_source);
+    if (!this.stage) this.stageName = this.overview.opening;
+    this.drawFrame();
+    void this.show(this.stageName);
+    this.source.reveal(this.overview.notes.find((note) => note.level === "error")?.row);
 
-    const load = async (key, request) => {
-      const answer = await ask(request);
-      const about = request[1];
-      const { revision } = await ask(["overview", about]);
-      if (!isCurrent()) return;
-      if (answer.revision && revision && answer.revision !== revision) {
+    /** @type {(about: number, known: Answer<"overview">, key: "backend" | "otherBackend") => Promise<void>} */
+    const assemble = async (about, known, key) => {
+      const answer = await ask("backend", about);
+      if (ticket !== this.openings) return;
+      if (answer.revision && known.revision && answer.revision !== known.revision) {
         // Assembling replanned the kernel or failed, so what is known of it is out of date.
-        this.store.forget(about);
+        this.store.forget?.(about);
         return this.open(view, comparison, { selection: null });
       }
       this[key] = answer;
-      drawHeader(this.header, this);
-      drawRail(this.rail, this);
-      this.source.draw();
+      this.drawFrame();
     };
-    if (overview.assembles) load("backend", ["backend", view]);
+    if (overview.assembles) void assemble(view, overview, "backend");
     if (against === null) return;
-    load("differences", ["differences", view, against]);
-    load("otherBackend", ["backend", against]);
+    if (otherOverview?.assembles) void assemble(against, otherOverview, "otherBackend");
+    const differences = await ask("differences", view, against);
+    if (ticket !== this.openings || differences.error) return;
+    this.differences = differences;
+    this.drawFrame();
   }
 
-  /** Asks for something that has to be compiled first, and shows that it is under way. */
+  /** Draws all that lies around the listing. */
+  drawFrame() {
+    drawHeader(this.header, this);
+    drawRail(this.rail, this);
+    this.source.draw();
+  }
+
+  /**
+   * Waits for something that has to be compiled first, and shows that it is under way.
+   * @template T
+   * @param {Promise<T>} request
+   */
   async wait(request) {
-    this.node.ariaBusy = true;
-    const answer = await this.store.ask(request);
-    this.node.ariaBusy = false;
+    this.node.ariaBusy = "true";
+    const answer = await request;
+    this.node.ariaBusy = "false";
     return answer;
   }
 
-  complain(message) {
+  /**
+   * Says why something was not done, and puts back the control that asked for it.
+   * @param {string | null | undefined} message
+   */
+  refuse(message) {
     fill(this.banner, message);
+    if (this.isOpen) this.drawFrame();
   }
 
+  /** Says where either compilation stopped, unless the stage in view holds that error. */
+  showFailures() {
+    const [own, other] = [this.overview, this.otherOverview].map((overview) => {
+      const failed = overview?.stages?.find((stage) => stage.status === "failed");
+      return failed && failed.name !== this.stageName && `stopped at ${failed.name}: ${overview?.headline}`;
+    });
+    fill(this.banner, own ? `Compilation ${own}` : other && `The other compilation ${other}`);
+  }
+
+  /** @param {number} distance */
   step(distance) {
     const stages = this.overview.stages.filter((stage) => stage.status !== "skipped");
-    this.show(stages[Math.max(0, Math.min(stages.length - 1, stages.indexOf(this.stage) + distance))].name);
+    const from = stages.findIndex((stage) => stage.name === this.stageName);
+    void this.show(stages[Math.max(0, Math.min(stages.length - 1, from + distance))].name);
   }
 
+  /** @param {string} name */
   async show(name) {
-    const ticket = (this.showing = {});
+    const ticket = ++this.showings;
     const wasMachineCode = isMachineCode(this.stage);
     this.stageName = name;
     if (this.backend?.retry && isMachineCode(this.stage)) return this.open(this.view, this.comparison);
-    const failed = this.overview.stages.find((stage) => stage.status === "failed");
-    this.complain(
-      failed && failed.name !== name && `Compilation stopped at ${failed.name}: ${this.overview.headline}`,
-    );
+    this.showFailures();
     markCurrent(this.rail, name);
     if (isMachineCode(this.stage) !== wasMachineCode) {
       this.source.draw();
       this.source.reveal(this.selection?.lines?.[0]);
     }
     // The last pane stays up for a moment, so that quick answers do not flicker.
-    const spinner = setTimeout(() => ticket === this.showing && this.listing.setPane(null), SPINNER_DELAY);
-    const pane = await this.store.ask(["pane", this.view, name, this.against]);
+    const spinner = setTimeout(() => ticket === this.showings && this.listing.setPane(null), SPINNER_DELAY);
+    const pane = await this.store.ask("pane", this.view, name, this.against);
     clearTimeout(spinner);
-    if (ticket !== this.showing) return;
+    if (ticket !== this.showings) return;
     this.listing.setPane({ rows: [], ...pane });
-    this.prefetch();
+    await this.prefetch();
   }
 
   /** Once the user is at work in the explorer, fetches the IR of the other stages, the nearest first. */
   async prefetch() {
-    if (!this.overview || !this.node.matches(":hover, :focus-within")) return;
-    const { showing, view, against } = this;
+    if (!this.node.matches(":hover, :focus-within")) return;
+    const { showings, view, against } = this;
     const { stages } = this.overview;
-    const distance = (stage) => Math.abs(stages.indexOf(stage) - stages.indexOf(this.stage));
-    for (const stage of stages
-      .filter((each) => each.kind === "ir")
-      .sort((a, b) => distance(a) - distance(b))) {
-      if (showing === this.showing) await this.store.ask(["pane", view, stage.name, against]);
+    const here = stages.findIndex((stage) => stage.name === this.stageName);
+    const distance = (/** @type {Stage} */ stage) => Math.abs(stages.indexOf(stage) - here);
+    const listed = stages.filter((stage) => stage.kind === "ir").sort((a, b) => distance(a) - distance(b));
+    for (const stage of listed) {
+      if (showings === this.showings) await this.store.ask("pane", view, stage.name, against);
     }
   }
 
-  /** Lights up the relatives of `selection`, `{lines, origins}`, and tells the cell's editor. */
+  /**
+   * Lights up the relatives of something, and tells the cell's editor.
+   * @param {Choice | null} selection
+   * @param {Row | null} cursor
+   */
   select(selection, cursor = null) {
     this.highlight(selection, cursor);
     const lines = (selection?.lines ?? [])
@@ -180,12 +245,17 @@ export class App {
     );
   }
 
+  /** @param {{file?: string, line: number}} place */
   selectFromEditor({ file, line }) {
-    const rows = this.overview?.source ?? [];
+    const rows = this.overview.source;
     const index = rows.findIndex((row) => row.line === line && row.file === (file ?? rows[0].file));
-    if (this.overview) this.highlight(index < 0 ? null : { lines: [index] }, null);
+    if (this.isOpen) this.highlight(index < 0 ? null : this.source.choice(index), null);
   }
 
+  /**
+   * @param {Choice | null} selection
+   * @param {Row | null} cursor
+   */
   highlight(selection, cursor) {
     this.selection = selection;
     this.listing.cursor = cursor;
@@ -200,8 +270,8 @@ export class App {
   }
 
   async savePage() {
-    const { filename, html, error } = await this.wait(["page", this.view, this.against]);
-    if (error) this.complain(error);
-    else download(filename, html);
+    const { filename, html, error } = await this.wait(this.store.ask("page", this.view, this.against));
+    if (filename && html) download(filename, html);
+    else this.refuse(error);
   }
 }

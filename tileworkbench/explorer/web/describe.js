@@ -1,74 +1,87 @@
 // Words about what is shown: a stage's account of itself, the tooltip of a row, and the status line.
 import { el } from "./dom.js";
 
+/** @import { App } from "./app.js" */
+
+/**
+ * @param {App} app
+ * @param {Note} note
+ */
 function drawRemark(app, note) {
-  const line = app.overview.source[note.row]?.label;
+  const lines = note.row === undefined ? [] : [note.row];
+  const line = app.overview.source[lines[0]]?.label;
   return el(
     "button.twx-remark",
-    { onclick: () => app.select({ lines: note.row == null ? [] : [note.row], origins: note.origins }) },
+    { onclick: () => app.select({ lines, picks: note.picks }) },
     el(`span.twx-kind.is-${note.kind}`, {}, note.kind),
     el("span.twx-remark-text", {}, note.message),
     line && el("span.twx-where", {}, `line ${line}`),
   );
 }
 
-/** What the stage is for, what it did and why it declined; or how the two compilations differ there. */
+/**
+ * What the stage is for, what it did and why it declined; or how the two compilations differ there.
+ * @param {App} app
+ * @param {Pane | null} pane
+ */
 export function describeStage(app, pane) {
   const { stage, overview } = app;
+  if (!stage) return [];
   const notes = overview.notes.filter((note) => note.stage === stage.name && note.level !== "error");
   const compared = pane?.legend && [
     el("span.twx-legend.twx-removed", {}, `− ${pane.legend[0]}`),
     el("span.twx-legend.twx-added", {}, `+ ${pane.legend[1]}`),
   ];
   const error = pane?.error ?? (stage.status === "failed" && overview.error);
+  const remarks = compared ? [] : notes.map((note) => drawRemark(app, note));
+  const outcome = el("span.twx-outcome", {}, pane?.outcome ?? stage.outcome);
   return [
-    el(
-      "p.twx-purpose",
-      {},
-      compared || `${stage.purpose} `,
-      el("span.twx-outcome", {}, pane?.outcome ?? stage.outcome),
-    ),
+    el("p.twx-purpose", {}, compared || `${stage.purpose} `, outcome),
     error && el("pre.twx-failure", { role: "alert" }, error),
-    notes.length > 0 &&
-      !compared &&
-      el(
-        "div.twx-remarks",
-        {},
-        notes.map((note) => drawRemark(app, note)),
-      ),
+    remarks.length > 0 && el("div.twx-remarks", {}, remarks),
   ];
 }
 
-function where(app, row) {
-  const places = (row.at ?? row.lines ?? []).map((index) => app.overview.source[index]);
-  const name = (place) => (app.overview.has_source ? `line ${place.label}` : `${place.file}:${place.line}`);
-  return places.map(name).join(", called from ");
-}
-
-/** The meaning and type of a row's op, or the field that one of its bytes belongs to. */
-export function describeRow(app, pane, row, field) {
+/**
+ * The meaning and type of a row's op, or the field that one of its bytes belongs to.
+ * @param {Pane | null} pane
+ * @param {Row} row
+ * @param {number} field
+ */
+export function describeRow(pane, row, field) {
   const [bytes, name, value] = row.fields?.[field] ?? [];
   if (!row.op && !name) return [];
-  const history = [where(app, row), row.rule && `made by ${row.rule}`].filter(Boolean).join(" · ");
+  const history = [row.where, row.rule && `made by ${row.rule}`].filter(Boolean).join(" · ");
   return [
     name && el("div", {}, el("b", {}, name), value && ` = ${value}`, el("span.twx-where", {}, bytes)),
     row.op && el("div", {}, el("b.twx-op", {}, row.op), row.type && el("span.twx-type", {}, ` ${row.type}`)),
-    row.op && el("div.twx-meaning", {}, pane.meanings[row.op]),
+    row.op && el("div.twx-meaning", {}, pane?.meanings?.[row.op]),
     history && el("div.twx-history", {}, history),
   ];
 }
 
+/**
+ * @param {App} app
+ * @param {Pane | null} pane
+ * @param {Row | null} cursor
+ */
 function describeCursor(app, pane, cursor) {
   if (cursor?.op) {
     const type = cursor.type && el("span.twx-type", {}, ` ${cursor.type}`);
-    return [el("b.twx-op", {}, cursor.op), type, `   ${pane.meanings[cursor.op]}`];
+    return [el("b.twx-op", {}, cursor.op), type, `   ${pane?.meanings?.[cursor.op]}`];
   }
-  const line = app.overview.source[app.selection.lines?.[0]];
+  const line = app.overview.source[app.selection?.lines?.[0] ?? -1];
   return line
     ? [`line ${line.label}   `, el("span.twx-quote", {}, line.text.trim())]
     : "This line has no source of its own.";
 }
 
+/**
+ * @param {App} app
+ * @param {Pane | null} pane
+ * @param {Row | null} cursor
+ * @param {number} count
+ */
 export function describeSelection(app, pane, cursor, count) {
   if (!app.selection) {
     const keys = Object.entries({ "← →": "stages", "↑ ↓": "lines", "/": "search" });

@@ -1,21 +1,65 @@
 // Building elements. Strings always become text nodes, so nothing a kernel contains is read as HTML.
 
-/** Makes an element. `spec` is "tag.class.class"; `on…` attributes are listeners; null or false is left out. */
+/** @typedef {Node | string | false | 0 | null | undefined} Child */
+
+/**
+ * Makes an element. `spec` is "tag.class.class"; `on…` attributes are listeners; null or false is left out.
+ * @param {string} spec
+ * @param {Record<string, string | number | boolean | null | undefined | EventListener>} attributes
+ * @param {...(Child | Child[])} children
+ */
 export function el(spec, attributes = {}, ...children) {
   const [tag, ...classes] = spec.split(".");
   const node = document.createElement(tag);
   node.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) node.setAttribute(name, value);
+    if (typeof value === "function") node.addEventListener(name.slice(2), value);
+    else if (value != null && value !== false) node.setAttribute(name, String(value));
   }
   return fill(node, ...children);
 }
 
-/** Replaces an element's children, leaving out the empty ones. */
+/**
+ * Replaces an element's children, leaving out the empty ones.
+ * @template {Element} T
+ * @param {T} node
+ * @param {...(Child | Child[])} children
+ */
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat().filter(Boolean));
+  node.replaceChildren(...children.flat().flatMap((child) => child || []));
   return node;
+}
+
+/**
+ * The element at or above an event's target that matches a selector.
+ * @param {Event} event
+ * @param {string} selector
+ */
+export function targetOf(event, selector) {
+  const found = event.target instanceof Element && event.target.closest(selector);
+  return found instanceof HTMLElement ? found : null;
+}
+
+/**
+ * Keeps the keyboard in `root` after a click on its plain text, and when the control that had the focus is
+ * redrawn, hidden or disabled. Keys would otherwise reach the notebook, where `d d` deletes the cell.
+ * @param {HTMLElement} root
+ */
+export function keepFocus(root) {
+  /** @type {HTMLElement | null} */
+  let held = null;
+  const isLost = () => held && (!root.contains(held) || held.matches(":disabled, [hidden], [hidden] *"));
+  root.tabIndex = -1;
+  root.addEventListener("focusin", (event) => (held = targetOf(event, "*")));
+  root.addEventListener("focusout", () =>
+    setTimeout(() => {
+      if (!root.contains(document.activeElement)) held = null;
+    }),
+  );
+  new MutationObserver(() => {
+    const { activeElement, body } = document;
+    if (isLost() && (activeElement === held || activeElement === body)) root.focus({ preventScroll: true });
+  }).observe(root, { subtree: true, childList: true, attributeFilter: ["hidden", "disabled"] });
 }
 
 const ICONS = {
@@ -26,6 +70,7 @@ const ICONS = {
   source: "M5.500 4L2 8l3.500 4M10.500 4L14 8l-3.500 4",
 };
 
+/** @param {keyof ICONS} name */
 export function icon(name) {
   const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   svg.setAttribute("viewBox", "0 0 16 16");
@@ -33,12 +78,20 @@ export function icon(name) {
   return svg;
 }
 
+/**
+ * @param {keyof ICONS} name
+ * @param {string} label
+ * @param {() => void} onclick
+ */
 export function iconButton(name, label, onclick) {
   return el("button.twx-icon", { title: label, "aria-label": label, onclick }, icon(name));
 }
 
-/** "+3 −2" in the colours of a diff. */
-export function tally({ added, removed, changed }) {
+/**
+ * "+3 −2" in the colours of a diff.
+ * @param {Tally} counts
+ */
+export function tally({ added = 0, removed = 0, changed = 0 }) {
   return el(
     "span.twx-tally",
     {},
@@ -51,18 +104,27 @@ export function tally({ added, removed, changed }) {
   );
 }
 
+/**
+ * @param {string} filename
+ * @param {BlobPart} content
+ */
 export function download(filename, content) {
   const href = URL.createObjectURL(new Blob([content]));
   el("a", { href, download: filename }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10000);
 }
 
-/** Copies through a selection, which unlike the clipboard API also works over plain HTTP and in frames. */
+/**
+ * Copies through a selection, which unlike the clipboard API also works over plain HTTP and in frames.
+ * @param {string} text
+ * @param {HTMLElement} host
+ */
 export function copy(text, host) {
   const focused = document.activeElement;
-  const area = host.appendChild(el("textarea.twx-offscreen", {}, text));
+  const area = /** @type {HTMLTextAreaElement} */ (el("textarea.twx-offscreen", {}, text));
+  host.append(area);
   area.select();
   document.execCommand("copy");
   area.remove();
-  focused?.focus({ preventScroll: true });
+  if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }

@@ -1,78 +1,107 @@
 // The top bar: which compilation is shown, what it costs on the GPU, and what it is compared with.
 import { el, fill, iconButton } from "./dom.js";
 
+/** @import { App } from "./app.js" */
+
+/**
+ * @param {string | number} value
+ * @param {string} label
+ * @param {boolean} [selected]
+ */
 function option(value, label, selected) {
   return el("option", { value, selected }, label);
 }
 
+/** @param {Event} event */
+function chosenValue(event) {
+  return /** @type {HTMLSelectElement} */ (event.target).value;
+}
+
+/**
+ * @param {App} app
+ * @param {Entry[]} entries
+ */
 function drawPicker(app, entries) {
   if (entries.length < 2) return el("strong.twx-name", {}, app.overview.name);
   return el(
     "select.twx-name.twx-picker",
-    { "aria-label": "Kernel", onchange: (event) => app.choose(Number(event.target.value)) },
+    { "aria-label": "Kernel", onchange: (event) => app.choose(Number(chosenValue(event))) },
     entries.map((entry) => option(entry.view, entry.label, entry.view === app.base)),
   );
 }
 
-function drawCompare(app) {
-  const { catalog, overview } = app;
-  const canRecompile = catalog.live && overview.arch;
-  const others = catalog.entries.filter((entry) => entry.view !== app.view);
-  const variants = (key, values, prefix) =>
-    values.filter((value) => canRecompile && value !== overview[key]).map((v) => [{ [key]: v }, prefix + v]);
-  const groups = {
-    Compilation: others.map((e) => [
-      { view: e.view },
-      e.view === app.base ? "vs all passes on" : `vs ${e.label}`,
+/**
+ * What the view can be compared with, in groups.
+ * @param {App} app
+ * @returns {Record<string, [Comparison, string][]>}
+ */
+function comparisons({ catalog, overview, view, base }) {
+  /** @type {(values: string[], own: unknown) => string[]} */
+  const besides = (values, own) => (catalog.live && overview.arch ? values.filter((v) => v !== own) : []);
+  return {
+    Compilation: catalog.entries
+      .filter((entry) => entry.view !== view)
+      .map((entry) => [{ view: entry.view }, entry.view === base ? "all passes on" : entry.label]),
+    Architecture: besides(catalog.archs, overview.arch).map((arch) => [{ arch }, arch]),
+    "Bytecode version": besides(catalog.versions, overview.version).map((version) => [
+      { version },
+      `bytecode ${version}`,
     ]),
-    Architecture: variants("arch", catalog.archs, "vs "),
-    "Bytecode version": variants("version", catalog.versions, "vs bytecode "),
   };
-  const filled = Object.entries(groups).filter(([, choices]) => choices.length);
+}
+
+/** @param {App} app */
+function drawCompare(app) {
+  const groups = Object.entries(comparisons(app)).filter(([, choices]) => choices.length);
+  const offered = groups.flatMap(([, choices]) => choices.map(([choice]) => choice));
   const chosen = JSON.stringify(app.comparison);
+  const drawChoice = (/** @type {[Comparison, string]} */ [choice, text]) =>
+    option(offered.indexOf(choice), `vs ${text}`, JSON.stringify(choice) === chosen);
   return (
-    filled.length > 0 &&
+    (groups.length > 0 || app.comparison) &&
     el(
       "select.twx-compare",
-      { "aria-label": "Compare with", onchange: (event) => app.compare(JSON.parse(event.target.value)) },
-      option("null", app.comparison ? "Stop comparing" : "Compare…"),
-      filled.map(([label, choices]) =>
-        el(
-          "optgroup",
-          { label },
-          choices.map(([choice, text]) =>
-            option(JSON.stringify(choice), text, JSON.stringify(choice) === chosen),
-          ),
-        ),
-      ),
+      {
+        "aria-label": "Compare with",
+        onchange: (event) => app.compare(offered[Number(chosenValue(event))] ?? null),
+      },
+      option(-1, app.comparison ? "Stop comparing" : "Compare…"),
+      groups.map(([label, choices]) => el("optgroup", { label }, choices.map(drawChoice))),
     )
   );
 }
 
+/** @param {App} app */
 function drawResources(app) {
   if (!app.overview.assembles) return [];
   if (!app.backend) return [el("span.twx-chip.twx-pending", {}, "tileiras is running")];
-  if (app.backend.error)
-    return [el("span.twx-chip.is-warning", { title: app.backend.error }, "no machine code")];
-  return app.backend.resources.map(({ label, value, level }, i) => {
+  const { error, gone, resources = [] } = app.backend;
+  if (error) {
+    return [el("span.twx-chip.is-warning", { title: error }, gone ? "kernel stopped" : "no machine code")];
+  }
+  return resources.map(({ label, value, level }, i) => {
     const other = app.otherBackend?.resources?.[i]?.value;
     const before = other && other !== value && el("span.twx-before", {}, `${other} → `);
     return el(`span.twx-chip.twx-resource.is-${level}`, {}, before, el("b", {}, value), ` ${label}`);
   });
 }
 
+/**
+ * @param {HTMLElement} node
+ * @param {App} app
+ */
 export function drawHeader(node, app) {
   const { overview, catalog } = app;
   const entries = catalog.entries.filter((entry) => !entry.earlier);
-  const launches = entries.find((entry) => entry.view === app.base)?.launches;
+  const launches = entries.find((entry) => entry.view === app.base)?.launches ?? 0;
   const facts = [
     overview.arch,
     overview.version && `bytecode ${overview.version}`,
     launches > 1 && `${launches.toLocaleString("en")} launches`,
   ];
-  const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("aria-label");
+  const focused = node.contains(document.activeElement) && document.activeElement?.ariaLabel;
   const sourceButton = iconButton("source", "Show or hide the source", () => app.toggleSource());
-  sourceButton.setAttribute("aria-pressed", app.showsSource);
+  sourceButton.ariaPressed = String(app.showsSource);
   fill(
     node,
     el(
@@ -87,8 +116,9 @@ export function drawHeader(node, app) {
       {},
       drawCompare(app),
       overview.has_source && sourceButton,
-      catalog.live && iconButton("page", "Save as an HTML page", () => app.savePage()),
+      catalog.live && iconButton("page", "Save as an HTML page", () => void app.savePage()),
     ),
   );
-  if (focused) node.querySelector(`[aria-label="${focused}"]`)?.focus({ preventScroll: true });
+  const successor = focused && node.querySelector(`[aria-label="${focused}"]`);
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }

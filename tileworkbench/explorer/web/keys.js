@@ -1,5 +1,13 @@
 // The keyboard.
+import { targetOf } from "./dom.js";
 
+/** @import { App } from "./app.js" */
+
+/**
+ * @param {App} app
+ * @param {KeyboardEvent} event
+ * @returns {Record<string, (() => void) | undefined>}
+ */
 function actionsFor(app, event) {
   const { listing, source } = app;
   const next = () => listing.next(event.shiftKey ? -1 : 1);
@@ -11,10 +19,10 @@ function actionsFor(app, event) {
     };
     return { Enter: next, Escape: leave };
   }
-  if (event.target.matches("select")) return {};
-  const inRail = app.rail.contains(event.target);
-  const vertical = (direction) => {
-    if (inRail) app.step(direction);
+  if (targetOf(event, "select")) return {};
+  const tab = targetOf(event, ".twx-stage");
+  const vertical = (/** @type {number} */ direction) => {
+    if (tab) app.step(direction);
     else (event.target === source.node ? source : listing).step(direction);
   };
   return {
@@ -24,20 +32,24 @@ function actionsFor(app, event) {
     ArrowDown: () => vertical(1),
     PageUp: () => listing.step(-listing.list.pageSize),
     PageDown: () => listing.step(listing.list.pageSize),
-    Home: () => (inRail ? app : listing).step(-Infinity),
-    End: () => (inRail ? app : listing).step(Infinity),
-    Escape: () => (app.selection ? app.select(null) : event.target.blur()),
+    Home: () => (tab ? app : listing).step(-Infinity),
+    End: () => (tab ? app : listing).step(Infinity),
+    Escape: () => (app.selection ? app.select(null) : targetOf(event, "*")?.blur()),
     "/": () => listing.search.focus(),
     n: next,
     N: next,
     d: () => listing.setDiff(!listing.wantsDiff),
     a: () => listing.toggleFold(),
-    ...(event.target.matches(".twx-stage") && { " ": () => event.target.querySelector("input")?.click() }),
+    ...(tab === event.target && { " ": () => tab?.querySelector("input")?.click() }),
   };
 }
 
+/**
+ * @param {App} app
+ * @param {KeyboardEvent} event
+ */
 export function handleKey(app, event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || !app.overview) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || !app.isOpen) return;
   const action = actionsFor(app, event)[event.key];
   // Shift-Enter still runs the cell; plain letters must not reach the notebook's shortcuts.
   if (action || !(event.shiftKey && event.key === "Enter")) event.stopPropagation();

@@ -1,12 +1,14 @@
 // A scrolling list that keeps only the visible rows in the document, so its cost does not grow with the kernel.
-import { el, fill } from "./dom.js";
+import { el, fill, targetOf } from "./dom.js";
 
 const ROW_HEIGHT = 20;
 const OVERSCAN = 5;
 
 export class VirtualList {
+  /** @param {(row: Row) => HTMLElement} renderRow */
   constructor(renderRow) {
     this.renderRow = renderRow;
+    /** @type {Row[]} */
     this.rows = [];
     this.first = 0;
     this.window = el("div.twx-window");
@@ -16,7 +18,11 @@ export class VirtualList {
     new ResizeObserver(() => this.cover()).observe(this.node);
   }
 
-  /** `width` is that of the longest row, in characters. */
+  /**
+   * `width` is that of the longest row, in characters.
+   * @param {Row[]} rows
+   * @param {number} width
+   */
   setRows(rows, width) {
     this.rows = rows;
     this.canvas.style.height = `${rows.length * ROW_HEIGHT + 8}px`;
@@ -35,7 +41,10 @@ export class VirtualList {
     return Math.floor(this.node.clientHeight / ROW_HEIGHT);
   }
 
-  /** Scrolls a row into view: just enough for a neighbour, and to the upper third for a distant one. */
+  /**
+   * Scrolls a row into view: just enough for a neighbour, and to the upper third for a distant one.
+   * @param {number} index
+   */
   reveal(index) {
     const { top, pageSize } = this;
     if (index > top && index < top + pageSize) return;
@@ -58,14 +67,18 @@ export class VirtualList {
       this.window,
       visible.map((row, offset) => {
         const node = this.renderRow(row);
-        node.dataset.index = this.first + offset;
+        node.dataset.index = String(this.first + offset);
         return node;
       }),
     );
   }
 
-  /** The row under a mouse event, if any. */
+  /**
+   * The row under a mouse event, if any.
+   * @param {Event} event
+   * @returns {Row | undefined}
+   */
   rowAt(event) {
-    return this.rows[event.target.closest("[data-index]")?.dataset.index];
+    return this.rows[Number(targetOf(event, "[data-index]")?.dataset.index)];
   }
 }

@@ -1,17 +1,44 @@
 // The listing of the current stage, with its toolbar, search, tooltip and status line.
 import { describeRow, describeSelection, describeStage } from "./describe.js";
-import { copy, download, el, fill, icon, iconButton } from "./dom.js";
+import { copy, download, el, fill, icon, iconButton, targetOf } from "./dom.js";
 import { VirtualList } from "./list.js";
 import { isMachineCode } from "./rail.js";
 import { drawRow, isRelated, matches, visibleRows } from "./rows.js";
 
+/** @import { App } from "./app.js" */
+
+/** @type {(label: string, title: string, onclick: () => void) => HTMLElement} */
+const toggle = (label, title, onclick) => el("button.twx-toggle", { title, onclick }, label);
+
 export class PaneView {
+  /** @type {Pane | null} */
+  pane = null;
+  /** @type {Row | null} */
+  cursor = null;
+  /** @type {RegExp | null} */
+  grammar = null;
+  /** @type {Set<Row>} The collapsed rows that the user has opened. */
+  opened = new Set();
+  query = "";
+  wantsDiff = false;
+  fold = true;
+
+  fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
+  diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
+  modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
+  foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () => this.toggleFold());
+  search = /** @type {HTMLInputElement} */ (
+    el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.find() })
+  );
+  found = el("span.twx-found");
+  copyButton = iconButton("copy", "Copy", () => this.copyText());
+  downloadButton = iconButton("download", "Download", () => this.downloadFile());
+
+  /** @param {App} app */
   constructor(app) {
-    Object.assign(this, { app, pane: null, cursor: null, query: "", wantsDiff: false, fold: true });
-    this.opened = new Set();
-    this.list = new VirtualList((row) =>
-      drawRow(row, { ...this, diff: this.diff, selection: app.selection }),
-    );
+    this.app = app;
+    /** @type {VirtualList} */
+    this.list = new VirtualList((row) => drawRow(row, this, app.selection));
     this.heading = el("strong.twx-stage-title");
     this.about = el("div.twx-about");
     this.sections = el("div.twx-sections");
@@ -30,30 +57,15 @@ export class PaneView {
     );
     this.list.node.addEventListener(
       "click",
-      (event) => getSelection().isCollapsed && this.choose(this.list.rowAt(event)),
+      (event) => getSelection()?.isCollapsed && this.choose(this.list.rowAt(event)),
     );
     this.list.node.addEventListener("mousemove", (event) => this.hover(event));
-    for (const name of ["mouseleave", "scroll"])
+    for (const name of ["mouseleave", "scroll"]) {
       this.list.node.addEventListener(name, () => (this.tooltip.hidden = true));
+    }
   }
 
   buildToolbar() {
-    const toggle = (label, title, onclick) => el("button.twx-toggle", { title, onclick }, label);
-    this.fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
-    this.diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
-    this.modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
-    this.foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () =>
-      this.toggleFold(),
-    );
-    this.search = el("input", {
-      type: "search",
-      placeholder: "Search",
-      "aria-label": "Search",
-      oninput: () => this.find(),
-    });
-    this.found = el("span.twx-found");
-    this.copyButton = iconButton("copy", "Copy", () => this.copyText());
-    this.downloadButton = iconButton("download", "Download", () => this.downloadFile());
     const search = el("label.twx-search", {}, this.search, this.found);
     const tools = el(
       "div.twx-tools",
@@ -71,11 +83,16 @@ export class PaneView {
     return this.wantsDiff && Boolean(this.pane?.has_diff);
   }
 
-  /** Shows a pane, or with null says that it is on its way. */
+  /**
+   * Shows a pane, or with null says that it is on its way.
+   * @param {Pane | null} pane
+   */
   setPane(pane) {
     const keepsPlace = pane?.language === "ir" && this.pane?.language === "ir" && !this.diff;
-    const pattern = this.app.catalog.grammars[pane?.language];
-    Object.assign(this, { pane, cursor: null, grammar: pattern && new RegExp(pattern, "g") });
+    const pattern = pane?.language && this.app.catalog.grammars[pane.language];
+    this.pane = pane;
+    this.cursor = null;
+    this.grammar = pattern ? new RegExp(pattern, "g") : null;
     this.opened.clear();
     this.tooltip.hidden = true;
     this.heading.textContent = this.app.stageName;
@@ -92,9 +109,10 @@ export class PaneView {
     this.revealSelection();
   }
 
+  /** @param {Section} section */
   drawSection({ name, size, row }) {
     const onclick = () => {
-      this.list.top = this.list.rows.indexOf(this.pane.rows[row]);
+      this.list.top = this.indexOf(this.pane?.rows[row]);
     };
     const node = el(
       "button.twx-section",
@@ -102,36 +120,43 @@ export class PaneView {
       name,
       el("i", {}, ` ${size}`),
     );
-    node.style.flexGrow = size;
+    node.style.flexGrow = String(size);
     return node;
   }
 
   /** Decides which rows are listed and what the toolbar offers. */
   layout() {
     const { pane, diff } = this;
-    const isPinned = (row) => this.opened.has(row) || matches(row, this.query);
-    const unchanged = diff && !pane.rows.some((row) => row.sign);
+    const isPinned = (/** @type {Row} */ row) => this.opened.has(row) || matches(row, this.query);
+    const unchanged = diff && !pane?.rows.some((row) => row.sign);
     const rows = pane && !unchanged ? visibleRows(pane.rows, { diff, fold: this.fold, isPinned }) : [];
     const longest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
     this.list.setRows(rows, longest + (pane?.language === "bytecode" ? 48 : 12));
     this.node.classList.toggle("is-diff", diff);
     this.modes.hidden = !pane?.has_diff;
-    this.fullButton.setAttribute("aria-pressed", !diff);
-    this.diffButton.setAttribute("aria-pressed", diff);
+    this.fullButton.ariaPressed = String(!diff);
+    this.diffButton.ariaPressed = String(diff);
     this.foldButton.hidden = !pane?.rows.some((row) => row.assumption || row.brief);
-    this.foldButton.setAttribute("aria-pressed", !this.fold);
-    this.copyButton.disabled = this.downloadButton.disabled = !pane?.rows.length;
+    this.foldButton.ariaPressed = String(!this.fold);
+    this.copyButton.toggleAttribute("disabled", !pane?.rows.length);
+    this.downloadButton.toggleAttribute("disabled", !pane?.rows.length || !pane.filename);
     const waiting = isMachineCode(this.app.stage)
       ? "tileiras is running"
       : "Waiting for the notebook's kernel";
-    fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && "No differences.");
+    fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && pane?.same);
   }
 
-  /** The positions of the listed rows that pass a test. */
+  /** @param {Row | null | undefined} row */
+  indexOf(row) {
+    return row ? this.list.rows.indexOf(row) : -1;
+  }
+
+  /**
+   * The positions of the listed rows that pass a test.
+   * @param {(row: Row) => boolean} test
+   */
   positions(test) {
-    const found = [];
-    this.list.rows.forEach((row, i) => (row.hidden ? row.hidden.some(test) : test(row)) && found.push(i));
-    return found;
+    return this.list.rows.flatMap((row, i) => ((row.hidden ? row.hidden.some(test) : test(row)) ? i : []));
   }
 
   revealSelection() {
@@ -145,7 +170,7 @@ export class PaneView {
     const { app, list } = this;
     const related = this.positions((row) => isRelated(row, app.selection));
     const hits = this.query ? this.positions((row) => matches(row, this.query)) : [];
-    const place = hits.indexOf(list.rows.indexOf(this.cursor)) + 1;
+    const place = hits.indexOf(this.indexOf(this.cursor)) + 1;
     this.found.textContent = this.query ? `${place ? `${place}/` : ""}${hits.length}` : "";
     const marks = list.rows.length > list.pageSize ? (this.query ? hits : related) : [];
     const percents = new Set(marks.map((i) => Math.floor((100 * i) / list.rows.length)));
@@ -157,6 +182,7 @@ export class PaneView {
     list.draw();
   }
 
+  /** @param {Row | undefined} row */
   choose(row) {
     if (!row) return;
     if (row.hidden) {
@@ -165,10 +191,13 @@ export class PaneView {
       row = row.hidden[0];
     }
     this.list.reveal(this.list.rows.indexOf(row));
-    this.app.select({ lines: row.lines, origins: row.origins }, row);
+    this.app.select(row, row);
   }
 
-  /** Moves the cursor by a number of rows, passing over collapsed ones. */
+  /**
+   * Moves the cursor by a number of rows, passing over collapsed ones.
+   * @param {number} distance
+   */
   step(distance) {
     const rows = this.list.rows.filter((row) => !row.hidden);
     const from = this.cursor
@@ -177,12 +206,15 @@ export class PaneView {
     this.choose(rows[Math.max(0, Math.min(rows.length - 1, from + distance))]);
   }
 
-  /** Moves to the next or previous match of the search or, with none, relative of the selection. */
+  /**
+   * Moves to the next or previous match of the search or, with none, relative of the selection.
+   * @param {number} direction
+   */
   next(direction) {
     const hits = this.positions((row) =>
       this.query ? matches(row, this.query) : isRelated(row, this.app.selection),
     );
-    const from = this.list.rows.indexOf(this.cursor);
+    const from = this.indexOf(this.cursor);
     const index =
       direction > 0
         ? (hits.find((i) => i > from) ?? hits[0])
@@ -202,6 +234,7 @@ export class PaneView {
     this.draw();
   }
 
+  /** @param {boolean} diff */
   setDiff(diff) {
     this.wantsDiff = diff;
     this.layout();
@@ -215,30 +248,28 @@ export class PaneView {
     this.draw();
   }
 
+  /** @param {MouseEvent} event */
   hover(event) {
     const row = this.list.rowAt(event);
-    const field = event.target.closest("[data-field]")?.dataset.field;
-    const content =
-      row && event.target.closest(".twx-code > *, .twx-byte")
-        ? describeRow(this.app, this.pane, row, field)
-        : [];
+    const piece = targetOf(event, ".twx-code > *, .twx-byte");
+    const field = Number(targetOf(event, "[data-field]")?.dataset.field);
+    const content = row && piece ? describeRow(this.pane, row, field) : [];
     const { tooltip } = this;
     fill(tooltip, content).hidden = content.length === 0;
-    if (tooltip.hidden) return;
-    const [box, line] = [this.node.getBoundingClientRect(), event.target.getBoundingClientRect()];
+    if (tooltip.hidden || !piece) return;
+    const [box, line] = [this.node.getBoundingClientRect(), piece.getBoundingClientRect()];
     const below = line.bottom + tooltip.offsetHeight + 8 < box.bottom;
     tooltip.style.left = `${Math.max(4, Math.min(event.clientX - box.left, box.width - tooltip.offsetWidth - 16))}px`;
     tooltip.style.top = `${(below ? line.bottom + 6 : line.top - tooltip.offsetHeight - 6) - box.top}px`;
   }
 
+  /** @param {boolean} diff */
   text(diff) {
-    const bytes = (row) =>
-      `${row.label}  ${row.fields
-        .map((field) => field[0])
-        .join(" ")
-        .padEnd(23)}  `;
-    const line = (row) => (diff ? (row.sign ?? " ") : "") + (row.fields ? bytes(row) : "") + row.text;
-    return this.pane.rows
+    const line = (/** @type {Row} */ { sign, label, fields, text }) => {
+      const bytes = fields?.map((field) => field[0]).join(" ");
+      return (diff ? (sign ?? " ") : "") + (fields ? `${label}  ${bytes?.padEnd(23)}  ` : "") + text;
+    };
+    return (this.pane?.rows ?? [])
       .filter((row) => diff || row.sign !== "-")
       .map((row) => `${line(row)}\n`)
       .join("");
@@ -251,7 +282,8 @@ export class PaneView {
   }
 
   downloadFile() {
-    const { filename, data } = this.pane;
-    download(filename, data ? Uint8Array.from(atob(data), (c) => c.charCodeAt(0)) : this.text(false));
+    const { filename = "", data } = this.pane ?? {};
+    const bytes = data !== undefined && Uint8Array.from(atob(data), (c) => c.charCodeAt(0));
+    download(filename, bytes || this.text(false));
   }
 }

@@ -1,16 +1,24 @@
 // The rail of stages, with what each changed, its time and, for an optional pass, its switch.
 import { el, fill, tally } from "./dom.js";
 
+/** @import { App } from "./app.js" */
+
+/** @param {Stage | undefined} stage */
 export function isMachineCode(stage) {
   return stage?.kind === "ptx" || stage?.kind === "sass";
 }
 
+/** @param {number | undefined} seconds */
 function duration(seconds) {
   if (seconds == null) return "";
   if (seconds >= 1) return `${seconds.toFixed(1)} s`;
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }
 
+/**
+ * @param {App} app
+ * @param {Stage} stage
+ */
 function drawSwitch(app, stage) {
   if (!stage.switch || !app.catalog.live) return el("span.twx-dot");
   return el("input.twx-switch", {
@@ -19,14 +27,19 @@ function drawSwitch(app, stage) {
     tabindex: -1,
     title: `Switch ${stage.name} ${stage.status === "off" ? "on" : "off"}`,
     onclick: (event) => event.stopPropagation(),
-    onchange: () => app.togglePass(stage),
+    onchange: () => void app.togglePass(stage),
   });
 }
 
+/**
+ * @param {App} app
+ * @param {Stage} stage
+ */
 function drawStage(app, stage) {
   const machine = isMachineCode(stage);
-  const counts = app.differences?.[stage.name] ?? (app.differences ? {} : stage);
-  const status = machine && app.backend?.error ? "failed" : stage.status;
+  const compared = app.differences?.[stage.name];
+  const counts = compared ?? (app.differences ? {} : stage);
+  const status = machine && app.backend?.error && !app.backend.gone ? "failed" : stage.status;
   const seconds = stage.kind === "sass" ? app.backend?.seconds : stage.seconds;
   const node = el(
     `div.twx-stage.is-${status}`,
@@ -34,7 +47,7 @@ function drawStage(app, stage) {
       role: "tab",
       title: stage.purpose,
       "data-stage": stage.name,
-      onclick: () => app.show(stage.name),
+      onclick: () => void app.show(stage.name),
     },
     drawSwitch(app, stage),
     el("span.twx-stage-name", {}, stage.name),
@@ -44,13 +57,17 @@ function drawStage(app, stage) {
   const idle = !counts.added && !counts.removed && !counts.changed;
   node.classList.toggle(
     "is-unchanged",
-    status === "done" && idle && (app.differences ? !machine : stage.is_pass),
+    status === "done" && idle && (app.differences ? Boolean(compared) : stage.is_pass),
   );
   node.classList.toggle("is-pass", Boolean(stage.is_pass));
   node.classList.toggle("is-pending", machine && status === "done" && !app.backend);
   return node;
 }
 
+/**
+ * @param {HTMLElement} node
+ * @param {App} app
+ */
 export function drawRail(node, app) {
   const focused = node.contains(document.activeElement);
   fill(
@@ -60,12 +77,18 @@ export function drawRail(node, app) {
   markCurrent(node, app.stageName, focused);
 }
 
+/**
+ * @param {HTMLElement} node
+ * @param {string} name
+ */
 export function markCurrent(node, name, focused = node.contains(document.activeElement)) {
-  for (const tab of node.children) {
-    tab.ariaSelected = tab.dataset.stage === name;
-    tab.tabIndex = tab.dataset.stage === name ? 0 : -1;
+  const tabs = [...node.querySelectorAll("div")];
+  const current = tabs.find((tab) => tab.dataset.stage === name);
+  for (const tab of tabs) {
+    tab.ariaSelected = String(tab === current);
+    tab.tabIndex = tab === current ? 0 : -1;
   }
-  const current = node.querySelector('[aria-selected="true"]');
+  if (!current) return;
   if (focused) current.focus({ preventScroll: true });
   // Not scrollIntoView, which would also scroll the notebook.
   const [box, inner] = [node.getBoundingClientRect(), current.getBoundingClientRect()];

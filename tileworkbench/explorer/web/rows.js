@@ -1,15 +1,23 @@
 // The rows of a listing: which are shown, which a selection lights up, and how one is drawn.
 import { el } from "./dom.js";
 
+/** @import { PaneView } from "./pane.js" */
+
 const CONTEXT = 2;
 
-/** The same rule as `Row.answers_to` in Python: by lineage where both have one, else by source line. */
+/**
+ * Python has tagged each row with the choices that light it: see `Row.tags`.
+ * @param {Row} row
+ * @param {Choice | null} selection
+ */
 export function isRelated(row, selection) {
-  if (!selection) return false;
-  const key = row.origins && selection.origins ? "origins" : "lines";
-  return Boolean(row[key]?.some((id) => selection[key]?.includes(id)));
+  return Boolean(row.tags?.some((tag) => selection?.picks?.includes(tag)));
 }
 
+/**
+ * @param {Row} row
+ * @param {string} query
+ */
 export function matches(row, query) {
   if (!query || row.hidden) return false;
   const bytes = row.fields?.map((field) => field[0]).join(" ") ?? "";
@@ -19,49 +27,64 @@ export function matches(row, query) {
 /**
  * The rows to list. A diff collapses runs far from any change, and folding collapses assumptions, each
  * into one `{hidden}` row. Rows for which `isPinned` holds always stay.
+ * @param {Row[]} rows
+ * @param {{diff: boolean, fold: boolean, isPinned: (row: Row) => boolean}} options
  */
 export function visibleRows(rows, { diff, fold, isPinned }) {
   if (!diff) rows = rows.filter((row) => row.sign !== "-");
   const nearChange = new Uint8Array(rows.length);
   rows.forEach((row, i) => row.sign && nearChange.fill(1, Math.max(0, i - CONTEXT), i + CONTEXT + 1));
+  /** @type {Row[]} */
   const listed = [];
   rows.forEach((row, i) => {
     const folded = fold && row.assumption && !(diff && row.sign);
     const noun = diff ? "unchanged line" : "assumption";
+    const collapsed = listed.at(-1)?.hidden;
     if (!(folded || (diff && !nearChange[i])) || isPinned(row)) listed.push(row);
-    else if (listed.at(-1)?.hidden) listed.at(-1).hidden.push(row);
-    else listed.push({ noun, hidden: [row], text: row.text.match(/^ */)[0] });
+    else if (collapsed) collapsed.push(row);
+    else listed.push({ noun, hidden: [row], text: row.text.replace(/\S.*/, "") });
   });
   return listed;
 }
 
+/**
+ * @param {string} text
+ * @param {RegExp | null} grammar
+ */
 function highlight(text, grammar) {
   const nodes = [];
   let end = 0;
   for (const match of grammar ? text.matchAll(grammar) : []) {
-    const kind = Object.keys(match.groups).find((name) => match.groups[name] !== undefined);
+    const kind = Object.entries(match.groups ?? {}).find(([, piece]) => piece !== undefined)?.[0];
     nodes.push(text.slice(end, match.index), el(`span.twx-${kind}`, {}, match[0]));
     end = match.index + match[0].length;
   }
   return [...nodes, text.slice(end)];
 }
 
-function drawBytes(row) {
+/** @param {Row} row */
+function drawBytes({ fields = [], depth = 0, title }) {
+  /** @type {(spec: string, i: number, ...children: (Node | string)[]) => HTMLElement} */
   const tinted = (spec, i, ...children) => el(`${spec}.twx-tint${i % 4}`, { "data-field": i }, ...children);
-  const notes = row.fields.map(
+  const notes = fields.map(
     ([, name, value], i) => name && tinted("span.twx-field", i, el("i", {}, name), value && ` ${value}`),
   );
   return [
     el(
       "span.twx-bytes",
       {},
-      row.fields.map(([bytes], i) => bytes && tinted("span.twx-byte", i, bytes)),
+      fields.map(([bytes], i) => bytes && tinted("span.twx-byte", i, bytes)),
     ),
-    el("span.twx-code", {}, " ".repeat(row.depth ?? 0), row.title && el("b", {}, row.title), notes),
+    el("span.twx-code", {}, " ".repeat(depth), title && el("b", {}, title), notes),
   ];
 }
 
-export function drawRow(row, { pane, grammar, diff, fold, selection, cursor, query }) {
+/**
+ * @param {Row} row
+ * @param {PaneView} listing
+ * @param {Choice | null} selection
+ */
+export function drawRow(row, { pane, grammar, diff, fold, cursor, query }, selection) {
   if (row.hidden) {
     const count = row.hidden.length;
     const label = el("span.twx-chip.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
@@ -78,7 +101,7 @@ export function drawRow(row, { pane, grammar, diff, fold, selection, cursor, que
     return node;
   }
   const text = row.brief && fold && row !== cursor && !matches(row, query) ? row.brief : row.text;
-  const [from, to] = row.emphasis ?? [];
+  const [from, to] = row.emphasis ?? [0, 0];
   const emphasis =
     diff && to > from && el("i.twx-emphasis", { style: `left: ${from}ch; width: ${to - from}ch` });
   const node = el(
@@ -88,7 +111,7 @@ export function drawRow(row, { pane, grammar, diff, fold, selection, cursor, que
     row.fields ? drawBytes(row) : el("span.twx-code", {}, highlight(text, grammar), emphasis),
   );
   node.classList.toggle("is-related", isRelated(row, selection));
-  node.classList.toggle("is-culprit", row === pane.rows[pane.focus]);
+  node.classList.toggle("is-culprit", row === pane?.rows[pane.focus ?? -1]);
   node.classList.toggle("is-match", matches(row, query));
   return node;
 }
