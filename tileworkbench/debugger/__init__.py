@@ -1,7 +1,7 @@
 """Checked runs on the interpreter: `tw.debug`, who wrote each element, and a look inside one block."""
 
 from .checked_runs import debug, debug_launch
-from .findings import Finding, Report
+from .findings import Finding, Report, distinct
 from .inspection import Inspection, inspect
 from .padding import undefined_padding
 from .watching import Footprint, Snapshot
@@ -16,6 +16,7 @@ __all__ = [
     "Writes",
     "debug",
     "debug_launch",
+    "distinct",
     "inspect",
     "undefined_padding",
     "writes",

@@ -53,9 +53,9 @@ def debug(
     return check(prepare(kernel, grid, args)) if function is None else _check_function(function, args, check)
 
 
-def debug_launch(launch: runtime.Launch, *, blocks: Blocks = None) -> Report:
+def debug_launch(launch: runtime.Launch, *, blocks: Blocks = None, waive: int | Iterable[int] = ()) -> Report:
     """What `debug` reports for a launch that is about to run."""
-    return _check(launch, blocks, MAX_ITERATIONS, Waivers(), time_limit(None))
+    return _check(launch, blocks, MAX_ITERATIONS, Waivers(waive), time_limit(None))
 
 
 def _check(

@@ -87,7 +87,7 @@ class Checker(Monitor):
 
     def entering(self, op: Op, batch: Batch) -> None:
         self.taint.entering(op, batch)
-        if op.spec in (ops.for_, ops.for_break):
+        if op.spec.has(Trait.COUNTED):
             self._check_step(op, batch)
 
     def computed(self, op: Op, batch: Batch) -> None:

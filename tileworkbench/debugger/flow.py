@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..ir import Op, ops, types
+from ..ir import Op, Trait, ops, types
 from ..ir.numerics import Array
 
 Marks = Sequence[Array | None]
@@ -45,7 +45,7 @@ def _carry(op: Op, operands: Sequence[Array], marks: Marks) -> Array | None:
         return union([_unless_decided(op, marks[i], operands[1 - i], marks[1 - i]) for i in (0, 1)])
     if spec in _MOVES:
         return _moved(op, operands, marks)
-    if spec in (ops.mmaf, ops.mmai, ops.mmaf_scaled):
+    if spec.has(Trait.PRODUCT):
         rows, columns = union([_along(m, -1) for m in marks[0::3]]), [_along(m, -2) for m in marks[1::3]]
         return union([rows, *columns, marks[2]])
     merged = union(marks)

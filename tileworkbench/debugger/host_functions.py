@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import runtime
+from ..runtime import sandbox
 
 
 def split_call(caller: str, subject: Any, grid: Any, args: Any) -> tuple[Callable[..., Any] | None, Any, Any]:
@@ -33,8 +34,13 @@ def each_launch(
         count += 1
         before(launch)
 
-    with runtime.observe(None), runtime.observe(observer):
-        function(*runtime.copy_arguments(args))
+    copies = sandbox.copy(args)
+    for (_, copy), (_, original) in zip(runtime.arrays_in(copies), runtime.arrays_in(args)):
+        if getattr(original, "requires_grad", False):
+            copy.requires_grad_()
+    # What it reaches other than through its arguments is put back afterwards.
+    with sandbox.isolated(), sandbox.undoing(function), runtime.observe(observer):
+        function(*copies)
     if not count:
         name = getattr(function, "__name__", "The function")
         raise ValueError(f"{name} launched no kernel on these arguments, so there is nothing to debug.")

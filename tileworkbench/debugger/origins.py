@@ -33,7 +33,7 @@ _NAMES = {
 }
 _TYPE_NAMES = {types.f16: "float16", types.bf16: "bfloat16", types.f32: "float32", types.f64: "float64"}
 _KEEPS_FINITE = {ops.select, ops.maxf, ops.minf, ops.absf, ops.negf, ops.floor, ops.ceil, ops.bitcast}
-_COMBINING = {ops.mmaf, ops.mmaf_scaled, ops.reduce, ops.scan}
+_COMBINING = Trait.PRODUCT | Trait.COMBINES
 
 
 Nature = Literal["plain", "from infinities", "exponential", "log of zero", "wrapped"]
@@ -83,7 +83,7 @@ def can_make(op: Op) -> bool:
     """Whether a pure op, reduce or scan can be an origin at all."""
     if op.spec in _UNDEFINED:
         return True
-    computes = op.spec in _COMBINING or op.spec.has(Trait.ELEMENTWISE) and op.spec not in _KEEPS_FINITE
+    computes = op.spec.has(_COMBINING) or op.spec.has(Trait.ELEMENTWISE) and op.spec not in _KEEPS_FINITE
     return computes and any(result.type.element.is_float for result in op.results)
 
 
@@ -104,7 +104,7 @@ def _non_finite(op: Op, operands: Sequence[Array], result: Array) -> Iterator[Or
     def describe(lane: int, element: Position) -> tuple[str, str]:
         type = op.result.type.element
         name = f"{_TYPE_NAMES.get(type, type)} {_NAMES.get(op.spec, op.spec.name)}"
-        given = [_shown(x, lane, element) for x in operands] if op.spec not in _COMBINING else []
+        given = [_shown(x, lane, element) for x in operands] if not op.spec.has(_COMBINING) else []
         fresh = element_of(from_finite, lane, element)
         source = " and ".join(given) or ("finite values" if fresh else "infinities")
         return f"This {name} makes {_shown(result, lane, element)} from {source}", _remedy(op, bool(fresh))

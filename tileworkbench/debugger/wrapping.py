@@ -36,9 +36,7 @@ def _offset_operands(op: Op) -> Iterable[Value]:
 def offset_arithmetic(function: Function) -> set[Op]:
     """The ops that may wrap on the way to an address or a loop's range."""
     ends = [value for op in accesses(function) for value in (address(op), *op.get("index", ()))]
-    ends += [
-        value for op in function.ops if op.spec in (ops.for_, ops.for_break) for value in op.operands[:3]
-    ]
+    ends += [value for op in function.ops if op.spec.has(Trait.COUNTED) for value in op.operands[:3]]
     offsets = Dependence(function).sources(ends, _offset_operands)
     return {
         op
