@@ -36,3 +36,7 @@ def test_the_helpers_cell_and_line_are_named(run, shell, typed):
     ran = run(USE)
     line, text = next((n, text) for n, text in enumerate(typed.split("\n"), 1) if "missing" in text)
     assert f'File "<cell {number}>", line {line}, in scaled' in ran.text
+    (source,) = (each for each in ran.run["sources"] if each["file"] == f"<cell {number}>")
+    assert typed.rstrip().endswith(source["text"])
+    ((marked, start, end, *_),) = (span for span in source["spans"] if span[3] == "error")
+    assert source["text"].split("\n")[marked - source["firstLine"]] == text and text[start:end] == "missing"

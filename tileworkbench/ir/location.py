@@ -8,9 +8,6 @@ import os
 import unicodedata
 from typing import NamedTuple
 
-FILE_LABELS: dict[str, str] = {}
-"""What messages call a file whose own name tells the user nothing, as that of a notebook's cell."""
-
 TYPED_CELLS: dict[str, str] = {}
 """The whole text of each notebook cell as it was typed, by its file name, such as "<cell 3>".
 
