@@ -56,3 +56,19 @@ def test_a_wrong_result_on_the_gpu_alone_is_the_back_ends(kernels, monkeypatch):
     monkeypatch.setattr(stages, "poisoned_launch", faulty)
     x = torch.ones(64, device="cuda")
     assert tw.check_stages(kernels.add, (4,), (x, x, x.clone(), 16), 2 * x).culprit == "back end"
+
+
+def test_a_pass_that_cuts_a_token_is_named():
+    @ct.kernel
+    def relay(x, out):
+        ct.store(x, 0, ct.ones((4,), x.dtype))
+        ct.store(out, 0, ct.load(x, 0, 4))
+
+    @passes.rule(ops.load_view_tko)
+    def impatient(op, rewriter):
+        return op.replace(token=None)
+
+    own = passes.Pass.from_rules("impatient", "Loads wait for nothing.", impatient, after="tokens")
+    result = tw.check_stages(relay, (1,), (torch.zeros(4), torch.zeros(4)), extra_passes=[own])
+    assert (result.culprit, result.stage) == ("pass", "impatient")
+    assert "does not wait for the store" in result.first.note

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,7 @@ from tileworkbench.checking.tensors import same_bits
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import first_line, table
 from tileworkbench.ir import Function
-from tileworkbench.ir.errors import TileError
+from tileworkbench.ir.errors import TileError, TileInternalError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,7 +97,10 @@ def _interpret(function: Function, template: Run, partial: bool) -> Run:
     values, memory = runtime.host_arguments(template.kernel, args)
     run = dataclasses.replace(template, args=args, values=values)
     earlier = poison_outputs(run)
-    interpreter.run(function, run.grid, values, memory, output=lambda text: None)
+    order = interpreter.TokenOrder(function, math.prod(run.grid))
+    interpreter.run(function, run.grid, values, memory, output=lambda text: None, monitor=order)
+    if gap := order.gap():
+        raise TileInternalError(f"a token is missing: {gap}", gap.later.loc)
     unpoison_spared(run, earlier, partial)
     return run
 
@@ -128,7 +132,8 @@ def _against_front_end(name: str, execute: Callable[[], Run], baseline: Expected
         return Step(name, True, "the same bits")
     check = check_run(run, baseline)
     largest = max(output.max_error or 0 for output in check.outputs)
-    note = f"within rounding ({largest:.2g})" if check else f"against the front end: {check.problem}"
+    close = f"within rounding ({largest:.2g})" if largest else "the same but for the signs of zeros or NaNs"
+    note = close if check else f"against the front end: {check.problem}"
     return Step(name, check.passed, note, check)
 
 
@@ -146,8 +151,9 @@ def check_stages(
     """Says where a kernel's result first goes wrong: in the kernel itself, in a pass, or in the back end.
 
     The IR of every stage, and the bytecode read back, run on the interpreter; if the arrays are on a GPU, so
-    does the cubin. Each runs on its own copies. `reference`, `rtol`, `atol` and `partial` are as for
-    `tw.check`; `compile_options`, such as `extra_passes` or `planning`, are those of `tw.compile`.
+    does the cubin. Each runs on its own copies, and a stage whose tokens leave two dependent accesses
+    unordered fails too. `reference`, `rtol`, `atol` and `partial` are as for `tw.check`;
+    `compile_options`, such as `extra_passes` or `planning`, are those of `tw.compile`.
 
     >>> import torch
     >>> @ct.kernel

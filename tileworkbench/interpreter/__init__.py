@@ -9,8 +9,9 @@ from .context import Context, Monitor
 from .faults import Fault
 from .memory import Memory
 from .scheduler import execute
+from .token_order import TokenOrder
 
-__all__ = ["Batch", "Context", "Fault", "Memory", "Monitor", "execute", "run"]
+__all__ = ["Batch", "Context", "Fault", "Memory", "Monitor", "TokenOrder", "execute", "run"]
 
 
 def run(
@@ -21,11 +22,14 @@ def run(
     *,
     output: Callable[[str], object] | None = None,
     deadline: float | None = None,
+    monitor: Monitor | None = None,
 ) -> None:
     """Runs every block of `grid`, changing the arrays of `memory` in place.
 
     `values` are the function's parameters; a pointer is the address of one of the arrays.
     `output` takes what the kernel prints. A kernel that fails raises `Fault`, and one still
-    running when `time.monotonic()` passes `deadline` raises `TimeoutError`.
+    running when `time.monotonic()` passes `deadline` raises `TimeoutError`. A `monitor` watches the run.
     """
-    execute(function, values, Context(grid, Memory(memory), output=output, deadline=deadline))
+    context = Context(grid, Memory(memory), output=output, deadline=deadline)
+    context.monitor = monitor or context.monitor
+    execute(function, values, context)
