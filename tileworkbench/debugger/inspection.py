@@ -56,7 +56,7 @@ def inspect(
     ...     for k in range(2):
     ...         acc = acc + ct.load(x, (2 * ct.bid(0) + k,), (2,))
     ...     ct.store(out, (ct.bid(0),), acc)
-    >>> look = inspect(total, (2,), (np.arange(8), np.zeros(4, int)), block=1, op="acc")
+    >>> look = tw.inspect(total, (2,), (np.arange(8), np.zeros(4, int)), block=1, op="acc")
     >>> [(tile.label, tile.values.tolist()) for tile in look.tiles]
     [('k = 0', [4, 5]), ('k = 1', [10, 12])]
     >>> str(look.footprints["x"])
