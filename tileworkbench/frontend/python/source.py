@@ -13,6 +13,8 @@ from . import cells
 
 Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+_BIND_NOTHING = (*_SCOPES, ast.Name, ast.Call, ast.BinOp, ast.Compare, ast.Constant)
+"""Nothing under these binds a name outside them, as the language has no `:=`."""
 _parsed: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, Definition]] = weakref.WeakKeyDictionary()
 
 
@@ -85,7 +87,12 @@ def bound_names(node: ast.AST) -> dict[str, None]:
     """The names bound under `node`, in order. "return" is among them if it holds a `return`."""
     memo = vars(node)
     if "bound_names" not in memo:
-        memo["bound_names"] = dict.fromkeys(name for child in own_nodes(node) for name in _binds(child))
+        names: dict[str, None] = {}
+        for child in ast.iter_child_nodes(node):
+            names.update(dict.fromkeys(_binds(child)))
+            if not isinstance(child, _BIND_NOTHING):
+                names.update(bound_names(child))
+        memo["bound_names"] = names
     return memo["bound_names"]
 
 
