@@ -11,8 +11,7 @@ from typing import NamedTuple
 SIGNED = ("int32", "int8", "int16", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float32", "float16", "bfloat16", "float64")
-TILE = (4, 8)
-SHAPES = ((), TILE, (4, 1), (1, 8), (8,), (8, 4), (2, 2, 8))
+TILES = ((4, 8), (4, 8), (16, 16), (8, 64), (32, 32), (2, 256))
 COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
 
 
@@ -33,12 +32,22 @@ class Expressions:
     def __init__(self, pick, dtypes):
         self.pick = pick
         self.dtypes = dtypes
+        self.tile = rows, columns = pick(TILES)
+        self.shapes = (
+            (),
+            self.tile,
+            (rows, 1),
+            (1, columns),
+            (columns,),
+            (columns, rows),
+            (2, rows // 2, columns),
+        )
         self.variables: list[Variable] = []
         self.helpers: list[Helper] = []
 
     def literal(self, dtype):
         if dtype in FLOATS:
-            return self.pick(["1.0", "0.0", "0.5", "(-2.0)", "3", "(-0.25)", "96.0"])
+            return self.pick(["1.0", "0.0", "0.5", "(-2.0)", "3", "(-0.25)", "(-0.0)", "96.0"])
         return self.pick(
             ["1", "0", "2", "3", "7", "16", "127", *(["(-1)", "(-8)"] if dtype in SIGNED else [])]
         )
@@ -91,7 +100,7 @@ class Expressions:
         return self.of(dtype, {"same": shape, "scalar": (), "row": shape[-1:]}[kind], depth)
 
     def small(self, dtype, shape, depth):
-        """Whole numbers from 0 to 7, of which any float holds 32 in a sum, or a product."""
+        """Whole numbers from 0 to 7, whose products any float holds, and whose sums float32 does."""
         return f"ct.astype({self.of('int32', shape, depth)} & 7, ct.{dtype})"
 
     def integer(self, dtype, shape, depth):
@@ -160,33 +169,36 @@ class Expressions:
     def reshaped(self, dtype, shape, depth):
         kind = self.pick(["resize", "arange", "permute", "cat"])
         if kind == "arange":
-            return self.resized(
-                f"(ct.arange(8, dtype=ct.{dtype}) + {self.of(dtype, (), depth)})", (8,), shape
-            )
+            counts = f"(ct.arange({self.tile[1]}, dtype=ct.{dtype}) + {self.of(dtype, (), depth)})"
+            return self.resized(counts, self.tile[1:], shape)
         if kind == "permute" and len(shape) > 1:
             return f"ct.permute({self.of(dtype, shape[::-1], depth)}, {tuple(range(len(shape)))[::-1]})"
         if kind == "cat" and shape and shape[0] > 1:
             half = (shape[0] // 2, *shape[1:])
             return f"ct.cat(({self.of(dtype, half, depth)}, {self.of(dtype, half, depth)}), 0)"
-        source = self.pick(SHAPES)
+        source = self.pick(self.shapes)
         return self.resized(self.of(dtype, source, depth), source, shape)
 
     def reduced(self, dtype, shape, depth):
         name = self.pick(["sum", "max", "min", "cumsum", "argmax", "mma"])
-        axis = self.pick([0, 1])
+        axis, (rows, columns) = self.pick([0, 1]), self.tile
         if name == "mma":
-            x, y = self.small("float16", TILE, depth), self.small("float16", TILE[::-1], depth)
-            product = f"ct.mma({x}, {y}, {self.small('float32', (4, 4), 0)})"
-            return self.converted(self.resized(product, (4, 4), shape), "float32", dtype)
+            x, y = self.small("float16", self.tile, depth), self.small("float16", self.tile[::-1], depth)
+            product = f"ct.mma({x}, {y}, {self.small('float32', (rows, rows), 0)})"
+            return self.converted(self.resized(product, (rows, rows), shape), "float32", dtype)
         if name == "argmax":
-            found = f"ct.argmax({self.of('int32', TILE, depth)}, {axis})"
-            return self.converted(self.resized(found, (TILE[1 - axis],), shape), "int32", dtype)
-        x = (self.small if dtype in FLOATS and "sum" in name else self.of)(dtype, TILE, depth)
+            found = f"ct.argmax({self.of('int32', self.tile, depth)}, {axis})"
+            return self.converted(self.resized(found, (self.tile[1 - axis],), shape), "int32", dtype)
+        if dtype in ("float16", "bfloat16") and "sum" in name and rows * columns > 32:
+            return self.converted(self.reduced("float32", shape, depth), "float32", dtype)
+        x = (self.small if dtype in FLOATS and "sum" in name else self.of)(dtype, self.tile, depth)
         if name == "cumsum":
-            return self.resized(f"ct.cumsum({x}, {axis}, reverse={self.pick([False, True])})", TILE, shape)
+            return self.resized(
+                f"ct.cumsum({x}, {axis}, reverse={self.pick([False, True])})", self.tile, shape
+            )
         if not shape:
             return f"ct.{name}({x})"
-        kept = (1, 8) if axis == 0 else (4, 1)
+        kept = (1, columns) if axis == 0 else (rows, 1)
         return self.resized(f"ct.{name}({x}, {axis}, keepdims=True)", kept, shape)
 
     def call(self, dtype, shape, depth):

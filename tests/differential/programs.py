@@ -1,19 +1,22 @@
-"""Random kernels with their arguments. Each block keeps to its own four rows, so none races with another."""
+"""Random kernels with their arguments. Each block keeps to its own rows, so none races with another."""
 
+import random
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 
 import torch
 from hypothesis import strategies as st
 
-from .expressions import COMPARISONS, FLOATS, SHAPES, SIGNED, TILE, UNSIGNED, Expressions, Helper, Variable
+from .expressions import COMPARISONS, FLOATS, SIGNED, UNSIGNED, Expressions, Helper, Variable
 
 GRID = (3,)
 PRELUDE = """\
 def clamp(x):
     return ct.where(abs(x) < 100, x, 7)
 """
-_OUTPUTS = 8
+_OUTPUTS, _GAP = 8, 256
+_ZEROS = "padding_mode=ct.PaddingMode.ZERO"
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,8 +24,9 @@ class Program:
     source: str
     """Defines `kernel`, given `ct`."""
     dtypes: tuple[str, ...]
-    rows: int
-    columns: int
+    tile: tuple[int, int]
+    shape: tuple[int, int]
+    """Of the arrays of data."""
     n: int
     """Small enough to be a trip count."""
     m: int
@@ -32,31 +36,38 @@ class Program:
         return f'Program("""\\\n{self.source}""", *{astuple(self)[1:]})'
 
     def arguments(self, device="cpu"):
-        """For each dtype two arrays of data and one for results; then two integers."""
-        generator = torch.Generator().manual_seed(0)
-        arrays = []
-        for name in self.dtypes:
-            for _ in "ab":
-                shape = (self.rows, self.columns)
-                data = torch.randint(-(2**62), 2**62, shape, generator=generator)
-                data >>= torch.randint(0, 2, shape, generator=generator) * 57
-                if name in FLOATS:
-                    data = torch.randn(shape, generator=generator, dtype=torch.float64) * 20
-                arrays.append(self._laid_out(data.to(device, getattr(torch, name))))
-            arrays.append(torch.zeros(4 * GRID[0], 8 * _OUTPUTS, dtype=getattr(torch, name), device=device))
-        return (*arrays, self.n, self.m)
+        """`memory`, the bytes that hold all the arrays and the gaps between them; for each dtype two arrays
+        of data and one for results; then two integers."""
+        memory, places = _initial(self.dtypes, self.tile, self.shape, self.layout)
+        memory = memory.to(device, copy=True)
+        return (memory, *(memory.view(dtype).as_strided(*place) for dtype, *place in places), self.n, self.m)
 
-    def _laid_out(self, data):
-        if self.layout == "transposed":
-            return data.T.contiguous().T
-        if self.layout == "misaligned":
-            return data.new_empty(self.rows, self.columns + 3)[:, 1:-2].copy_(data)
-        return data
+
+@lru_cache(maxsize=256)
+def _initial(dtypes, tile, shape, layout):
+    """The memory before a launch, and each array's dtype, shape, strides and offset in it."""
+    rows, columns = shape
+    strides = {"contiguous": (columns, 1), "transposed": (1, rows), "misaligned": (columns + 3, 1)}[layout]
+    results = (tile[0] * GRID[0], tile[1] * _OUTPUTS), (tile[1] * _OUTPUTS, 1), 0
+    places, end = [], _GAP
+    for dtype in (getattr(torch, name) for name in dtypes):
+        for sizes, steps, skew in *[(shape, strides, layout == "misaligned")] * 2, results:
+            places.append((dtype, sizes, steps, end // dtype.itemsize + skew))
+            end += (sizes[0] * (sizes[1] + 3) * dtype.itemsize // _GAP + 2) * _GAP
+    memory, generator = torch.full((end,), 0x5A, dtype=torch.uint8), torch.Generator().manual_seed(0)
+    for i, (dtype, *place) in enumerate(places):
+        data = torch.randint(-(2**62), 2**62, shape, generator=generator)
+        data >>= torch.randint(0, 2, shape, generator=generator) * 57
+        if dtype.is_floating_point:  # one in eight is a zero, of either sign
+            data = torch.randn(shape, generator=generator, dtype=torch.float64) * 20 * (data & 7 > 0)
+        memory.view(dtype).as_strided(*place).copy_((data if i % 3 < 2 else torch.tensor(0)).to(dtype))
+    return memory, places
 
 
 class Statements(Expressions):
-    def __init__(self, pick, dtypes):
+    def __init__(self, pick, dtypes, pads_with_zero):
         super().__init__(pick, dtypes)
+        self.pads_with_zero = pads_with_zero
         self.lines = []
         self.indent = 0
         self.count = 0
@@ -90,11 +101,12 @@ class Statements(Expressions):
             else []
         )
         forms += [self.leave] if self.in_loop else []
+        forms += [self.unrolled_loop] if depth and self.arrays and self.pick([False, True]) else []
         for _ in range(self.pick(counts)):
             self.pick(forms)(depth - 1)
 
     def variable(self):
-        return Variable(self.fresh("v"), self.pick(self.dtypes), self.pick([TILE, (), *SHAPES]))
+        return Variable(self.fresh("v"), self.pick(self.dtypes), self.pick([self.tile, (), *self.shapes]))
 
     def define(self, depth):
         variable = self.variable()
@@ -131,6 +143,21 @@ class Statements(Expressions):
         with self.suite(f"for {counter.name} in range({bounds}):", counter, in_loop=True):
             self.statements(depth)
 
+    def unrolled_loop(self, depth):
+        """Many accesses in a row, with little between them."""
+        (array, dtype), step, count = self.pick(self.arrays), self.fresh("u"), self.pick([3, 17, 17, 20, 36])
+        total = Variable(self.fresh("v"), dtype, self.tile)
+        self.emit(f"{total.name} = {self.of(dtype, self.tile, 0)}")
+        self.variables.append(total)
+        with self.suite(f"for {step} in ct.static_iter(range({count})):", in_loop=False):
+            column = f"{step} % ct.cdiv({array}.shape[1], {self.tile[1]})"
+            self.emit(f"{total.name} {self.pick(['+=', '-='])} {self.tile_at(array, column)}")
+            if self.pick([False, True]):
+                target = self.pick([name for name, its in self.arrays if its == dtype])
+                column = f"({step} + 1) % ct.cdiv({target}.shape[1], {self.tile[1]})"
+                self.emit(f"ct.store({target}, (bid, {column}), {total.name})")
+        self.pick([self.store, self.atomic, self.assign])(0)
+
     def while_loop(self, depth):
         counter = Variable(self.fresh("w"), "int32", (), assignable=False)
         self.emit(f"{counter.name} = {self.of('int32', (), 1)} % 4")
@@ -149,44 +176,53 @@ class Statements(Expressions):
 
     def column(self, array):
         """A tile index that is at least partly inside the array."""
-        form = self.pick(["0", "{} % ct.cdiv(ARRAY.shape[1], 8)", "{} % ct.num_tiles(ARRAY, 1, (4, 8))"])
-        return form.format(self.of("int32", (), 1) if "{}" in form else "").replace("ARRAY", array)
+        count = self.pick(
+            [None, f"ct.cdiv({array}.shape[1], {self.tile[1]})", f"ct.num_tiles({array}, 1, {self.tile})"]
+        )
+        return f"{self.of('int32', (), 1)} % {count}" if count else "0"
+
+    def tile_at(self, array, column):
+        """A load. What it leaves undetermined is masked, unless the back end is known to pad with zero."""
+        load = f"ct.load({array}, (bid, {column}), {self.tile}"
+        kind = self.pick(["padded", "masked", *["bare"] * self.pads_with_zero])
+        if kind == "masked":
+            inside = f"(rows < {array}.shape[0]) & (columns + ({column}) * {self.tile[1]} < {array}.shape[1])"
+            return f"ct.where({inside}, {load}), 3)"
+        return f"{load}, {_ZEROS})" if kind == "padded" else f"{load})"
 
     def positions(self):
         """Distinct places in this block's rows, some of them outside the array."""
         start = f"{self.of('int32', (), 1)} % 7"
-        return f"(rows, ct.arange(8, dtype=ct.int32)[None, :] * {self.pick([1, 3])} + {start} - 2)"
+        return f"(rows, columns * {self.pick([1, 3])} + {start} - 2)"
 
     def load(self, depth):
         array, dtype = self.pick(self.arrays)
-        variable = Variable(self.fresh("v"), dtype, TILE)
-        kind, zeros = (
-            self.pick(["plain", "plain", "gather", "transposed"]),
-            "padding_mode=ct.PaddingMode.ZERO",
-        )
+        variable = Variable(self.fresh("v"), dtype, self.tile)
+        kind = self.pick(["plain", "plain", "gather", "transposed"])
         if kind == "plain":
-            text = f"ct.load({array}, (bid, {self.column(array)}), {TILE}, {zeros})"
+            text = self.tile_at(array, self.column(array))
         elif kind == "transposed":
-            text = f"ct.transpose(ct.load({array}, ({self.column(array)}, bid), (8, 4), order='F', {zeros}))"
+            index = f"({self.column(array)}, bid)"
+            text = f"ct.transpose(ct.load({array}, {index}, {self.tile[::-1]}, order='F', {_ZEROS}))"
         else:
             text = f"ct.gather({array}, {self.positions()}, padding_value=5)"
         self.emit(f"{variable.name} = {text}")
         self.variables.append(variable)
         if self.indent > 1:
             name, to, shape, _ = self.pick([v for v in self.variables if v.assignable])
-            self.emit(f"{name} += {self.converted(self.resized(variable.name, TILE, shape), dtype, to)}")
+            self.emit(f"{name} += {self.converted(self.resized(variable.name, self.tile, shape), dtype, to)}")
 
     def store(self, depth):
         array, dtype = self.pick(self.arrays)
         if self.pick([True, True, False]):
-            self.emit(f"ct.store({array}, (bid, {self.column(array)}), {self.of(dtype, TILE, 1)})")
+            self.emit(f"ct.store({array}, (bid, {self.column(array)}), {self.of(dtype, self.tile, 1)})")
         else:
-            self.emit(f"ct.scatter({array}, {self.positions()}, {self.of(dtype, TILE, 1)})")
+            self.emit(f"ct.scatter({array}, {self.positions()}, {self.of(dtype, self.tile, 1)})")
 
     def atomic(self, depth):
         array, _ = self.pick([entry for entry in self.arrays if entry[1] == "int32"])
         name = self.pick(["add", "max", "xor", "xchg"])
-        self.emit(f"ct.atomic_{name}({array}, {self.positions()}, {self.of('int32', TILE, 1)})")
+        self.emit(f"ct.atomic_{name}({array}, {self.positions()}, {self.of('int32', self.tile, 1)})")
 
     def alias(self, depth):
         array, dtype = self.pick(self.arrays)
@@ -216,14 +252,13 @@ class Statements(Expressions):
         params = ", ".join(f"{stem}_{dtype}" for dtype in self.dtypes for stem in ("a", "b", "out"))
         scalars = [Variable(name, "int32", (), assignable=False) for name in ("n", "bid", "width", "m")]
         self.emit("@ct.kernel")
-        with self.suite(f"def kernel({params}, n, m):", *scalars):
+        with self.suite(f"def kernel(memory, {params}, n, m):", *scalars):
             self.emit("bid, width = ct.bid(0), a_int32.shape[1]")
-            self.emit("rows = bid * 4 + ct.arange(4, dtype=ct.int32)[:, None]")
+            self.emit(f"rows = bid * {self.tile[0]} + ct.arange({self.tile[0]}, dtype=ct.int32)[:, None]")
+            self.emit(f"columns = ct.arange({self.tile[1]}, dtype=ct.int32)[None, :]")
             for dtype in self.dtypes:
-                self.emit(
-                    f"x_{dtype} = ct.load(a_{dtype}, (bid, 0), {TILE}, padding_mode=ct.PaddingMode.ZERO)"
-                )
-                self.variables.append(Variable(f"x_{dtype}", dtype, TILE))
+                self.emit(f"x_{dtype} = {self.tile_at(f'a_{dtype}', '0')}")
+                self.variables.append(Variable(f"x_{dtype}", dtype, self.tile))
             self.emit("s = bid - n")
             self.variables.append(Variable("s", "int32", ()))
             self.statements(2, (1, 3, 4, 5, 6))
@@ -231,21 +266,25 @@ class Statements(Expressions):
                 with self.suite(f"if {self.condition((), 0)}:"):
                     self.emit("return")
             for slot, (name, dtype, shape, _) in enumerate(self.variables[len(scalars) :][:_OUTPUTS]):
-                self.emit(f"ct.store(out_{dtype}, (bid, {slot}), {self.resized(name, shape, TILE)})")
+                self.emit(f"ct.store(out_{dtype}, (bid, {slot}), {self.resized(name, shape, self.tile)})")
 
 
-def program(pick):
+def program(pick, pads_with_zero):
     """The program that results from `pick(choices)` making each choice."""
     others = [pick(FLOATS + SIGNED[1:] + UNSIGNED) for _ in range(pick([0, 1, 2, 2]))]
-    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])))
+    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])), pads_with_zero)
     for _ in range(pick([0, 1, 2])):
         writer.helper()
     writer.kernel()
+    rows, columns = writer.tile
     return Program(
         source=PRELUDE + "".join(f"{line}\n" for line in writer.lines),
         dtypes=writer.dtypes,
-        rows=pick([12, 10]),
-        columns=pick([16, 21, 32, 5]),
+        tile=writer.tile,
+        shape=(
+            pick([3 * rows, 3 * rows - 1]),
+            pick([2 * columns, 2 * columns + 5, 4 * columns, columns - 3]),
+        ),
         n=pick([3, 0, 5, -2]),
         m=pick([1, -7, 2**31 - 1, -(2**31), 2**30]),
         layout=pick(["contiguous", "contiguous", "transposed", "misaligned"]),
@@ -253,5 +292,9 @@ def program(pick):
 
 
 @st.composite
-def programs(draw):
-    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))])
+def programs(draw, pads_with_zero=True):
+    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))], pads_with_zero)
+
+
+def seeded(seed, pads_with_zero=True):
+    return program(random.Random(seed).choice, pads_with_zero)

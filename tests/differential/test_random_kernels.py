@@ -1,5 +1,10 @@
-"""Set TILEWORKBENCH_EXAMPLES for a longer run."""
+"""A few random kernels. `benchmarks/random_kernels.py` runs thousands.
 
+Set TILEWORKBENCH_EXAMPLES for a longer run here, which also shrinks what fails.
+"""
+
+import dataclasses
+import math
 import os
 
 import pytest
@@ -9,10 +14,11 @@ from hypothesis import strategies as st
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import bytecode
-from tileworkbench.ir import Version, verify
+from tileworkbench.backends.choice import BACKENDS
+from tileworkbench.ir import Version
 
-from .harness import assert_same, define, false_promises, interpreted, peer_bytecode
-from .programs import GRID, programs
+from .harness import assert_same, compare_gpu, compare_stages, define, interpreted, peer_bytecode
+from .programs import GRID, programs, seeded
 
 quick = settings(
     max_examples=int(os.environ.get("TILEWORKBENCH_EXAMPLES", 20)),
@@ -30,13 +36,7 @@ def run_bytecode(data, kernel, args):
 @quick
 @given(programs(), versions)
 def test_every_stage_gives_the_same_result(program, version):
-    kernel, args = define(program.source, ct), program.arguments()
-    compilation = tw.compile(kernel, args, arch="sm_90", bytecode_version=version)
-    expected = run_bytecode(compilation.bytecode, kernel, args)
-    for function, name in {stage.function: stage.name for stage in reversed(compilation.stages)}.items():
-        verify(function)
-        assert_same(interpreted(function, GRID, kernel, args), expected, f"{name} against the bytecode")
-    assert not false_promises(compilation.stages[-1].function, GRID, kernel, args)
+    compare_stages(program, bytecode_version=version)
 
 
 @quick
@@ -59,10 +59,20 @@ def test_tileiras_accepts_the_bytecode(program, version):
 
 
 @pytest.mark.gpu
-@quick
-@given(programs())
-def test_the_gpu_agrees_with_the_interpreter(program):
-    kernel, on_gpu, on_cpu = define(program.source, ct), program.arguments("cuda"), program.arguments()
-    ct.launch(None, GRID, kernel, on_gpu)
-    ct.launch(None, GRID, kernel, on_cpu)
-    assert_same(on_gpu, on_cpu, "the GPU against the interpreter")
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gpu_agrees_with_the_interpreter(seed, backend):
+    compare_gpu(seeded(seed, pads_with_zero=backend == "cuda"), backend)
+
+
+def test_the_comparison_sees_the_sign_of_zero_and_stray_bytes_but_not_the_kind_of_nan():
+    program = dataclasses.replace(seeded(0), dtypes=("float32",))
+    ours, theirs = program.arguments(), program.arguments()
+    ours[1][0, 0], theirs[1][0, 0] = math.nan, -math.nan
+    assert_same(ours, theirs, "run")
+    ours[0][0] += 1
+    with pytest.raises(AssertionError, match="between the arrays"):
+        assert_same(ours, theirs, "run")
+    ours[3][1, 2] = -0.0
+    with pytest.raises(AssertionError, match=r"first at \(1, 2\): -0.0, not 0.0"):
+        assert_same(ours, theirs, "run")

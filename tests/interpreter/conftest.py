@@ -22,6 +22,7 @@ def run(request, monkeypatch):
         for arg, copy in zip(args, copies):
             if isinstance(arg, np.ndarray):
                 np.testing.assert_array_equal(arg, copy)
+                assert arg[arg == 0].tobytes() == copy[arg == 0].tobytes(), "a zero changed its sign"
         return "".join(printed)
 
     return launch

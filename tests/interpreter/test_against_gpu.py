@@ -10,6 +10,11 @@ Mode = ct.RoundingMode
 N = 1024
 
 
+def exactly(tensor):
+    """Tells zeros apart by their signs, and takes all NaNs as one."""
+    return [number.hex() for number in tensor.double().flatten().tolist()]
+
+
 def assert_devices_agree(kernel, dtype, rows):
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(3, N, generator=generator, dtype=torch.float64)
@@ -21,9 +26,7 @@ def assert_devices_agree(kernel, dtype, rows):
         ct.launch(None, (1,), kernel, (x.to(dtype).to(device), out))
         results.append(out.cpu())
     for row, (ours, theirs) in enumerate(zip(*results)):
-        torch.testing.assert_close(
-            ours, theirs, rtol=0, atol=0, equal_nan=True, msg=f"row {row}: {{}}".format
-        )
+        assert exactly(ours) == exactly(theirs), f"row {row}"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=str)
