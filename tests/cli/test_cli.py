@@ -7,7 +7,7 @@ import pytest
 from tileworkbench import cli, toolchain
 
 SCRIPT = """\
-import sys
+import os, sys; os.chdir(os.sep)
 import cuda.tile as ct
 import numpy as np
 from cuda.tile.compilation import export_kernel
@@ -29,8 +29,8 @@ def test_run_takes_a_script_as_people_save_it_and_shows_errors_without_the_compi
     script = tmp_path / "my script.py"
     script.write_text(SCRIPT, encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "beside.py").write_text("AMOUNT = 2")
-    command = [sys.executable, "-m", "tileworkbench", "run", script, "--help", "a b"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tileworkbench", "run", script.name, "--help", "a b"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert result.stdout == "tileworkbench.tile 8.0 ['--help', 'a b']\n" and result.returncode == 1
     assert "TileTypeError" in result.stderr and "line 9" in result.stderr and "line 14" in result.stderr
     assert result.stderr.count('File "') == result.stderr.count("my script.py")

@@ -3,6 +3,8 @@
 import concurrent.futures
 import ctypes
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import runtime
-from tileworkbench.runtime import launcher
+from tileworkbench import backends, runtime
+from tileworkbench.runtime import gpu, launcher
+from tileworkbench.toolchain import nvrtc
 
 pytestmark = pytest.mark.gpu
 OFFSET = 0
@@ -160,6 +163,76 @@ def test_array_protocols(wrap):
         assert torch.equal(out, x * factor)
 
 
+@pytest.mark.parametrize("protocol", ["dlpack", "interface"])
+def test_a_launch_waits_for_the_stream_of_an_arrays_producer(protocol, thorough):
+    x, out, side, kernel = ramp(), ramp(), torch.cuda.Stream(), ct.kernel(scale.function)
+
+    def export(**options):
+        with torch.cuda.stream(side):
+            return x.__dlpack__(**options)
+
+    foreign = (OnlyDLPack if protocol == "dlpack" else OnlyInterface)(x)
+    if protocol == "dlpack":
+        foreign.__dlpack__ = export
+    else:
+        foreign.__cuda_array_interface__ |= {"version": 3, "stream": side.cuda_stream}
+    tw.compile(kernel, (x, out, 1.0, 64)).assemble()
+    for value in (5, 6):
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(200_000_000)
+            x.fill_(value)
+        ct.launch(None, (4,), kernel, (foreign, out, 1.0, 64))
+        assert out.tolist() == [value] * 256
+    assert len(thorough) == 1
+
+
+def test_a_read_only_interface_is_read_but_never_written():
+    x, out = ramp(), ramp()
+    frozen = OnlyInterface(x)
+    frozen.__cuda_array_interface__["data"] = (x.data_ptr(), True)
+    ct.launch(None, (4,), scale, (frozen, OnlyInterface(out), 2.0, 64))
+    with pytest.raises(ValueError, match="'out' of scale is read-only"):
+        ct.launch(None, (4,), scale, (frozen, frozen, 2.0, 64))
+    assert torch.equal(x, ramp()) and torch.equal(out, x * 2)
+
+
+def test_a_generic_torch_stream():
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        assert runtime.stream_handle(torch.accelerator.current_stream()) == side.cuda_stream != 0
+
+
+def test_a_cluster_of_sixteen_blocks():
+    x, out = ramp(1 << 14), ramp(1 << 14)
+    with runtime.compile_options(backend="tileiras"):
+        ct.launch(None, (2,), scale.replace_hints(num_ctas=16), (x, out, 2.0, 1 << 13))
+    assert torch.equal(out, x * 2)
+
+
+def test_a_launch_shape_with_groups_and_dynamic_shared_memory():
+    source = """extern "C" __global__ void shaped(int* out, int size, int stride, int blocks) {
+        extern __shared__ int shared[];
+        int block = blockIdx.x * 4 + threadIdx.x / 32;
+        shared[15000 + threadIdx.x] = blocks;
+        __syncthreads();
+        if (block < blocks) out[block] = shared[15000 + (threadIdx.x ^ 64)];
+    }"""
+    out, target = torch.zeros(8, dtype=torch.int32, device="cuda"), runtime.devices.gpu_at(0)
+    shape = backends.LaunchShape(threads=128, shared_bytes=62 << 10, blocks_per_group=4)
+    code = gpu.Code(nvrtc.compile(source, target.arch).cubin, "shaped", shape)
+    with target.current():
+        call = gpu.enqueue(gpu.load(code), (7,), 0, runtime.bind(ct.kernel(lambda out: None), (out,)))
+    call.aim((2,), 0)
+    call.submit(call.config, call.function, call.table, 0)
+    assert out.tolist() == [2, 2, 7, 7, 7, 7, 7, 0]
+
+
+def test_a_cell_can_still_choose_its_gpus():
+    cell = "import os, torch; os.environ['CUDA_VISIBLE_DEVICES'] = ''; print(torch._C._cuda_getDeviceCount())"
+    script = f"import tileworkbench as tw; tw.run_cell({cell!r})"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"0"]
+
+
 def test_cupy_arrays_run_on_cupys_current_stream(thorough):
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
@@ -236,10 +309,8 @@ def test_an_exported_cubin_runs_with_plain_cuda_python():
 
 
 def test_an_unsupported_gpu_gets_a_sentence_and_the_interpreter(monkeypatch):
-    monkeypatch.setattr(
-        runtime.devices, "gpus", lambda: (runtime.devices.Gpu(0, "Tesla T4", "sm_75", 13000),)
-    )
+    monkeypatch.setattr(runtime.devices, "gpus", lambda: (runtime.devices.Gpu(0, "V100", "sm_70", 13000),))
     x = ramp()
-    with pytest.warns(UserWarning, match="Tesla T4 is sm_75.*interpreter"):
+    with pytest.warns(UserWarning, match="V100 is sm_70.*interpreter"):
         ct.launch(None, (4,), ct.kernel(scale.function), (x, x, 2.0, 64))
     assert torch.equal(x, ramp() * 2) and runtime.launches_of(x)[-1].device == "cpu"

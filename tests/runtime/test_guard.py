@@ -116,6 +116,25 @@ def test_repeats_are_not_tried_again(monkeypatch):
     assert len(trials) == guard.TRIES_PER_LAYOUT
 
 
+def test_entering_a_guard_leaves_cuda_alone(monkeypatch):
+    monkeypatch.setattr(runtime.driver, "installed", lambda: True)
+    monkeypatch.setattr(runtime.driver, "api", lambda: pytest.fail("CUDA was started"))
+    worker_client.stop_workers()
+    with runtime.guarded():
+        ct.launch(None, (1,), spin, (torch.zeros(16), 1))
+        assert list(worker_client._workers) == [None]
+    worker_client.stop_workers()
+
+
+@pytest.mark.gpu
+def test_a_gpu_in_exclusive_process_mode_gets_no_worker(monkeypatch):
+    x = torch.zeros(16, device="cuda")
+    monkeypatch.setitem(vars(runtime.devices.gpu_at(0)), "exclusive", True)
+    with runtime.guarded(), pytest.warns(RuntimeWarning, match="unguarded.*exclusive-process"):
+        ct.launch(None, (1,), poke, (x, 15))
+    assert x[15] == 5 and not worker_client._workers
+
+
 @pytest.mark.gpu
 def test_an_interrupt_leaves_no_process():
     x = torch.zeros(16, device="cuda")
@@ -131,7 +150,7 @@ def test_an_interrupt_leaves_no_process():
 def test_the_worker_ends_with_a_parent_that_is_killed():
     script = (
         "import os; from tileworkbench.runtime.sandbox import worker_client\n"
-        "worker = worker_client._started(); worker.ask('__sizeof__')\n"
+        "worker = worker_client._started(None)\n"
         "print(worker._process.pid, flush=True); os.kill(os.getpid(), 9)"
     )
     pid = int(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout)

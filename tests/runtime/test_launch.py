@@ -119,8 +119,8 @@ def test_compile_options_reach_launches():
 @pytest.mark.parametrize(
     ("gpu", "sentence"),
     [
-        (devices.Gpu(0, "Tesla T4", "sm_75", 13000), "The Tesla T4 is sm_75, and tile kernels run on sm_80"),
-        (devices.Gpu(0, "H100", "sm_90", 12040), "supports CUDA 12.4, and tile kernels need driver 580"),
+        (devices.Gpu(0, "V100", "sm_70", 12040), "The V100 is sm_70, and tile kernels run on sm_"),
+        (devices.Gpu(0, "H100", "sm_90", 11080), "supports CUDA 11.8, and tile kernels need 1"),
     ],
 )
 def test_an_unsupported_gpu_means_the_interpreter(monkeypatch, gpu, sentence):

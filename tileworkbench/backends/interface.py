@@ -29,6 +29,8 @@ class Backend(ABC):
 
     name: str
     architectures: tuple[str, ...]
+    oldest_driver = 12000
+    """The CUDA version that a driver must support to load its cubins."""
     passes: tuple[Pass, ...] = ()
     lowering: tuple[Pass, ...] = ()
 
@@ -40,6 +42,8 @@ class Backend(ABC):
         """Why this Tile IR is beyond the back end, to follow "because"; None if it is not. This is quick."""
         if context.arch and context.arch not in self.architectures:
             return f"it has no target {context.arch}"
+        if context.old_driver and context.old_driver < self.oldest_driver:
+            return f"it needs a driver for CUDA {self.oldest_driver // 1000}"
         return None
 
     def source(self, function: Function, context: Context) -> Sequence[AssemblyLine]:

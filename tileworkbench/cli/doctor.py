@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple
 
 from .. import __version__, runtime, toolchain
 from .. import tile as ct
+from ..backends import BACKENDS
 from ..compiler import check_installation
 from ..ir.errors import TileError
 from ..runtime import devices, driver
-from ..toolchain import cache, process
+from ..toolchain import cache, nvrtc, process
 
 
 class Result(NamedTuple):
@@ -35,7 +36,7 @@ def _driver() -> Iterator[Result]:
     try:
         version = driver.call("cuDriverGetVersion")
     except ImportError:
-        yield Result("PROBLEM", "cuda-python is not installed.", "Run: pip install cuda-python")
+        yield Result("PROBLEM", "cuda-bindings is not installed.", "Run: pip install cuda-bindings")
     except driver.CudaError as error:
         advice = "Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it."
         yield Result("note" if error.name == "CUDA_ERROR_NO_DEVICE" else "PROBLEM", str(error), advice)
@@ -46,9 +47,15 @@ def _driver() -> Iterator[Result]:
             "If there is an NVIDIA GPU, install driver 580 or later.",
         )
     else:
-        finding = f"It supports CUDA {version // 1000}.{version % 1000 // 10}."
-        recent = version >= devices.OLDEST_DRIVER
-        yield Result("ok", finding) if recent else Result("PROBLEM", finding, "Install driver 580 or later.")
+        finding = f"It supports CUDA {devices.cuda_version(version)}"
+        if not (left_out := [name for name, each in BACKENDS.items() if version < each.oldest_driver]):
+            yield Result("ok", f"{finding}.")
+        else:
+            yield Result(
+                "PROBLEM" if len(left_out) == len(BACKENDS) else "note",
+                f"{finding}, too old for the back end {' and '.join(left_out)}.",
+                "Driver 580 or later serves every back end.",
+            )
 
 
 def _gpus() -> Iterator[Result]:
@@ -58,7 +65,10 @@ def _gpus() -> Iterator[Result]:
         if gpu.problem:
             yield Result("note", f"{gpu.problem}, so kernels run on the interpreter.")
         else:
-            yield Result("ok", f"cuda:{gpu.index} is an {gpu.name} ({gpu.arch}).")
+            served = " and ".join(each.name for each in gpu.backends)
+            yield Result("ok", f"cuda:{gpu.index} is {gpu.name} ({gpu.arch}), served by {served}.")
+            if gpu.exclusive:
+                yield Result("note", "It is in exclusive-process mode, so launches cannot be tried first.")
 
 
 def _torch() -> Iterator[Result]:
@@ -75,12 +85,16 @@ def _toolchain() -> Iterator[Result]:
     if sys.platform == "darwin":
         yield Result("note", "NVIDIA has none for macOS: there is IR and bytecode, but no PTX or SASS.")
         return
-    assembler = toolchain.find_assembler()
-    arch = next((gpu.arch for gpu in devices.gpus() if not gpu.problem), "sm_90")
-    check_installation(arch, assembler.newest_version)
-    yield Result("ok", f"tileiras {assembler.release} at {assembler.path} assembles for {arch}.")
-    if home := os.environ.get("CUDA_HOME"):
-        yield Result("ok", f"CUDA_HOME ({home}) is hidden from it, so an older toolkit there does no harm.")
+    gpu = next((gpu for gpu in devices.gpus() if not gpu.problem), None)
+    usable = gpu.backends if gpu else list(BACKENDS.values())
+    for backend in BACKENDS.values():
+        if missing := backend.missing():
+            status: Any = "PROBLEM" if all(each.missing() for each in usable) else "note"
+            yield Result(status, *missing.split("\n", 1))
+        elif backend.name == "tileiras":
+            yield from _tileiras(gpu.arch if gpu and backend in usable else "sm_90")
+        else:
+            yield Result("ok", "NVRTC {}.{} compiles for the back end cuda.".format(*nvrtc.version()))
     if nvdisasm := toolchain.find_program("nvdisasm"):
         process.run([nvdisasm, "--version"], timeout=30)
         yield Result("ok", f"nvdisasm at {nvdisasm} shows SASS.")
@@ -88,6 +102,14 @@ def _toolchain() -> Iterator[Result]:
         yield Result(
             "PROBLEM", "nvdisasm is missing, so there is no SASS.", "Run: pip install nvidia-cuda-nvdisasm"
         )
+
+
+def _tileiras(arch: str) -> Iterator[Result]:
+    assembler = toolchain.find_assembler()
+    check_installation(arch, assembler.newest_version)
+    yield Result("ok", f"tileiras {assembler.release} at {assembler.path} assembles for {arch}.")
+    if home := os.environ.get("CUDA_HOME"):
+        yield Result("ok", f"CUDA_HOME ({home}) is hidden from it, so an older toolkit there does no harm.")
 
 
 def _cache() -> Iterator[Result]:
@@ -129,7 +151,7 @@ def _kernel() -> Iterator[Result]:
     import torch
 
     gpu = devices.current_gpu()
-    on_gpu = gpu and not gpu.problem and not devices.software_problem()
+    on_gpu = gpu and not gpu.problem and not devices.software_problem(gpu)
     x = torch.zeros(16, device="cuda" if on_gpu else "cpu")
     with runtime.guarded():
         runtime.launch(None, (1,), _increment, (x,))

@@ -28,7 +28,7 @@ def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
     sys.path[:0] = str(script.resolve().parent), _FOR_CHILDREN
     with as_cuda_tile():
         try:
-            runpy.run_path(str(script), run_name="__main__")
+            runpy.run_path(os.path.abspath(script), run_name="__main__")
         except Exception as error:
             _report(error)
             return 1

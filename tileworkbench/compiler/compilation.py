@@ -109,6 +109,7 @@ class Compilation:
             self.planning,
             fast_math=self.options.fast_math,
             opt_level=self.opt_level,
+            old_driver=self.options.old_driver,
         )
 
     def _failed(self, failure: Failure) -> TileError:

@@ -28,6 +28,8 @@ class Options:
     """Whether another back end takes over from one that fails."""
     through_ptx: bool = False
     """Whether a GPU is given the PTX for `arch`, which it compiles itself, in place of a cubin."""
+    old_driver: int | None = None
+    """The CUDA version of the GPU's driver, such as 12040, if that is too old for some back end."""
 
     def updated(
         self,
@@ -62,9 +64,11 @@ class Options:
         passes.pipeline(options.disabled_passes, options.extra_passes, _backend_passes())  # may raise
         return options
 
-    def for_gpu(self, arch: str) -> "Options":
+    def for_gpu(self, arch: str, driver: int) -> "Options":
         """For a launch on a GPU, which keeps its own architecture unless PTX for another was asked for."""
-        return self if self.through_ptx else dataclasses.replace(self, arch=arch)
+        is_old = any(driver < backend.oldest_driver for backend in backends.BACKENDS.values())
+        arch = str(self.arch) if self.through_ptx else arch
+        return dataclasses.replace(self, arch=arch, old_driver=driver if is_old else None)
 
     @property
     def version(self) -> Version:

@@ -25,6 +25,8 @@ class Context:
     fast_math: bool = False
     """Whether a back end may approximate."""
     opt_level: int = 3
+    old_driver: int | None = None
+    """The CUDA version of the GPU's driver, such as 12040, if that is too old for some back end."""
 
     def applied(self, op: Op | None, message: str) -> None:
         """Records a change, at `op` or else about the whole kernel."""

@@ -24,6 +24,7 @@ class Array(NamedTuple):
     strides: tuple[int, ...]
     dtype: DType
     device: str
+    read_only: bool = False
     owner: Any = None
     lease: Any = None
 
@@ -35,6 +36,13 @@ class Array(NamedTuple):
     def span(self) -> range:
         """The addresses from its first byte to its last."""
         return byte_span(self.address, self.shape, self.strides, self.itemsize)
+
+    @property
+    def allocated(self) -> bool:
+        """False for a tensor with elements but no memory: one whose storage was freed, or a mere wrapper."""
+        if not self.span or not self.address:
+            return not self.span
+        return not is_tensor(self.owner) or Memory.of(self.owner).holder_of(self.span) is not None
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -90,15 +98,30 @@ def is_array(value: Any) -> bool:
     return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
+def is_cupy(value: Any) -> bool:
+    return type(value).__module__ == "cupy" and hasattr(value, "strides")
+
+
+def is_jax(value: Any) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.Array)
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether an array is known only through DLPack or the CUDA array interface."""
+    return not (is_tensor(value) or isinstance(value, np.ndarray) or is_cupy(value))
+
+
 def read_array(value: Any) -> Array | None:
     """None if `value` is not an array. An error's message continues the sentence "the argument ..."."""
     if is_tensor(value):
         return _from_torch(value)
     if isinstance(value, np.ndarray):
-        return _from_bytes(value, value.ctypes.data, value.shape, value.strides, value.dtype, "cpu")
+        array = _from_bytes(value, value.ctypes.data, value.shape, value.strides, value.dtype, "cpu")
+        return array if value.flags.writeable else array._replace(read_only=True)
     if not is_array(value):
         return None
-    if type(value).__module__ == "cupy" and hasattr(value, "strides"):
+    if is_cupy(value):
         device = f"cuda:{value.device.id}"
         return _from_bytes(value, value.data.ptr, value.shape, value.strides, value.dtype, device)
     if hasattr(value, "__dlpack__"):
@@ -119,12 +142,19 @@ def _dtype(foreign: Any) -> DType:
 def _from_torch(tensor: Any) -> Array:
     if str(tensor.layout) != "torch.strided" or tensor.is_nested:
         raise TypeError("is a sparse or nested tensor: pass a dense one")
+    if tensor.is_neg():
+        raise ValueError("is a view whose sign torch has yet to flip: pass its .resolve_neg()")
     shape, device = tuple(tensor.shape), str(tensor.device)
-    return Array(tensor.data_ptr(), shape, tensor.stride(), _dtype(tensor.dtype), device, tensor)
+    return Array(tensor.data_ptr(), shape, tensor.stride(), _dtype(tensor.dtype), device, owner=tensor)
 
 
 def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _require_aligned(dtype: DType, *offsets: int) -> None:
+    if any(offset % (dtype.bitwidth // 8) for offset in offsets):
+        raise ValueError(f"is not aligned to its {dtype.bitwidth // 8}-byte elements: pass a copy")
 
 
 def _from_bytes(
@@ -133,15 +163,14 @@ def _from_bytes(
     """An array whose strides are given in bytes."""
     dtype = _dtype(foreign)
     itemsize = dtype.bitwidth // 8
-    if any(offset % itemsize for offset in (address, *(strides or ()))):
-        raise ValueError(f"is not aligned to its {itemsize}-byte elements: pass a copy")
+    _require_aligned(dtype, address, *(strides or ()))
     steps = _row_major(shape) if strides is None else tuple(stride // itemsize for stride in strides)
-    return Array(address, tuple(shape), steps, dtype, device, owner)
+    return Array(address, tuple(shape), steps, dtype, device, owner=owner)
 
 
 def _from_interface(owner: Any, interface: dict[str, Any]) -> Array:
     try:
-        address, shape, typestr = interface["data"][0], interface["shape"], interface["typestr"]
+        (address, read_only), shape, typestr = interface["data"], interface["shape"], interface["typestr"]
     except KeyError as missing:
         raise TypeError(f"has a __cuda_array_interface__ with no {missing}") from None
     index = 0
@@ -149,18 +178,26 @@ def _from_interface(owner: Any, interface: dict[str, Any]) -> Array:
         ordinal = driver.api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         index = int(driver.call("cuPointerGetAttribute", ordinal, address))
     foreign = "bfloat16" if typestr[1:] == "V2" else np.dtype(typestr)
-    return _from_bytes(owner, address, shape, interface.get("strides"), foreign, f"cuda:{index}")
+    if interface.get("mask") is not None:
+        raise TypeError("is a masked array: pass its data and its mask as two arrays")
+    array = _from_bytes(owner, address, shape, interface.get("strides"), foreign, f"cuda:{index}")
+    return array._replace(read_only=bool(read_only))
 
 
 def _from_dlpack(owner: Any) -> Array:
-    tensor, capsule = dlpack.export(owner)
+    try:
+        tensor, read_only, capsule = dlpack.export(owner)
+    except BufferError as refusal:
+        raise ValueError(f"refuses to be exported through DLPack ({str(refusal).rstrip('.')})") from None
     if tensor.device_type not in (*dlpack.CPU_DEVICES, *dlpack.CUDA_DEVICES):
         raise ValueError("is neither on a CUDA device nor on the CPU: move it to one")
     device = "cpu" if tensor.device_type in dlpack.CPU_DEVICES else f"cuda:{tensor.device_id}"
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else _row_major(shape)
     address = (tensor.data or 0) + tensor.byte_offset
-    return Array(address, shape, strides, _dtype(tensor.dtype_name), device, owner, capsule)
+    dtype = _dtype(tensor.dtype_name)
+    _require_aligned(dtype, address)
+    return Array(address, shape, strides, dtype, device, read_only or is_jax(owner), owner, capsule)
 
 
 def merged_spans(arrays: Sequence[Array]) -> list[range]:
@@ -178,4 +215,4 @@ def moved(array: Array, spans: Sequence[range], starts: Sequence[int]) -> Array:
     """`array` once each of the merged `spans` has been copied to its address in `starts`. It has no owner."""
     i = bisect.bisect_right(spans, array.address, key=lambda span: span.start) - 1
     address = starts[i] + array.address - spans[i].start if array.span else 0
-    return array._replace(address=address, owner=None, lease=None)
+    return array._replace(address=address, read_only=False, owner=None, lease=None)

@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import importlib.util
+import uuid
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .. import toolchain
+from ..backends import ARCHITECTURES, BACKENDS, Backend
 from .driver import api, call
 
-OLDEST_DRIVER = 13000
-"""CUDA 13.0, which is driver 580."""
+
+def cuda_version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,37 @@ class Gpu:
     driver_version: int
 
     @property
-    def problem(self) -> str | None:
-        """Why tile kernels cannot run here, as the start of a sentence."""
-        if self.arch not in toolchain.ARCHITECTURES:
-            first, *_, last = toolchain.ARCHITECTURES
-            return f"The {self.name} is {self.arch}, and tile kernels run on {first} to {last}"
-        if self.driver_version < OLDEST_DRIVER:
-            return (
-                f"The driver supports CUDA {self.cuda_version}, and tile kernels need driver 580 (CUDA 13.0)"
-            )
-        return None
+    def backends(self) -> list[Backend]:
+        """The back ends whose code this GPU and its driver can run, installed or not."""
+        return [each for each in self._targeting if each.oldest_driver <= self.driver_version]
 
     @property
-    def cuda_version(self) -> str:
-        return f"{self.driver_version // 1000}.{self.driver_version % 1000 // 10}"
+    def _targeting(self) -> list[Backend]:
+        return [each for each in BACKENDS.values() if self.arch in each.architectures]
+
+    @property
+    def problem(self) -> str | None:
+        """Why tile kernels cannot run here, as the start of a sentence."""
+        if not self._targeting:
+            first, *_, last = ARCHITECTURES
+            return f"The {self.name} is {self.arch}, and tile kernels run on {first} to {last}"
+        if not self.backends:
+            needed = cuda_version(min(each.oldest_driver for each in self._targeting))
+            supported = cuda_version(self.driver_version)
+            return f"The driver supports CUDA {supported}, and tile kernels need {needed}"
+        return None
+
+    @functools.cached_property
+    def uuid(self) -> str:
+        """Its name in CUDA_VISIBLE_DEVICES."""
+        raw = call("cuDeviceGetUuid", call("cuDeviceGet", self.index)).bytes
+        return f"{'MIG' if 'MIG' in self.name else 'GPU'}-{uuid.UUID(bytes=bytes(raw))}"
+
+    @functools.cached_property
+    def exclusive(self) -> bool:
+        """Whether only one process at a time may use it."""
+        mode = api().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE
+        return bool(call("cuDeviceGetAttribute", mode, call("cuDeviceGet", self.index)))
 
     @functools.cached_property
     def _primary_context(self) -> Any:
@@ -106,7 +125,7 @@ def current_gpu() -> Gpu | None:
 
 
 def device() -> str:
-    """Where to put arrays: "cuda" given a supported GPU and the toolchain, else "cpu" for the interpreter.
+    """Where to put arrays: "cuda" given a GPU that a back end can serve, else "cpu" for the interpreter.
 
     >>> torch.zeros(4, device=tw.device()).device.type in ("cuda", "cpu")
     True
@@ -114,16 +133,16 @@ def device() -> str:
     gpu = current_gpu()
     if gpu is None:
         return "cpu"
-    if problem := gpu.problem or software_problem():
+    if problem := gpu.problem or software_problem(gpu):
         warnings.warn(f"{problem}, so kernels run on the interpreter.", stacklevel=2)
         return "cpu"
     return "cuda"
 
 
-def software_problem() -> str | None:
+def software_problem(gpu: Gpu) -> str | None:
     """What keeps a supported GPU from being used, as the start of a sentence."""
-    if not toolchain.available():
-        return "There is a GPU but no working tileiras (`tileworkbench doctor` says what to install)"
+    if all(backend.missing() for backend in gpu.backends):
+        return "There is a GPU but no compiler for it (`tileworkbench doctor` says what to install)"
     if importlib.util.find_spec("torch"):
         import torch
 

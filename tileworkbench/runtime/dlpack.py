@@ -1,4 +1,8 @@
-"""Reads the tensor inside a DLPack capsule."""
+"""Reads the tensor inside a DLPack capsule.
+
+No library that we can depend on does this: torch drops the read-only flag and aborts the process at a
+negative stride, and NumPy takes neither GPU memory nor bfloat16.
+"""
 
 import ctypes
 from typing import Any
@@ -6,6 +10,7 @@ from typing import Any
 CPU_DEVICES = (1, 3)
 CUDA_DEVICES = (2, 13)
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_READ_ONLY, _IS_COPY = 1, 2
 _EXACT_TYPES = {6: "bool_", 10: "float8_e4m3fn", 12: "float8_e5m2", 14: "float8_e8m0fnu"}
 
 
@@ -30,13 +35,37 @@ class Tensor(ctypes.Structure):
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
 
 
-_pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(Tensor), ctypes.py_object, ctypes.c_char_p)(
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", Tensor),
+    )
+
+
+_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def export(array: Any) -> tuple[Tensor, Any]:
-    """The array's description, and the capsule that keeps it valid."""
+def export(array: Any, stream: int = -1) -> tuple[Tensor, bool, Any]:
+    """The array's description, whether it is read-only, and the capsule that keeps it valid.
+
+    On a GPU, the producer makes `stream` wait for the array's data; -1 asks it not to.
+    """
     on_host = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in CPU_DEVICES
-    capsule = array.__dlpack__() if on_host else array.__dlpack__(stream=-1)  # -1: do not synchronise
-    return _pointer(capsule, b"dltensor").contents, capsule
+    options = {} if on_host else {"stream": stream or 1}  # DLPack's number for the null stream is 1
+    try:
+        capsule = array.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:  # a producer from before DLPack had versions
+        capsule = array.__dlpack__(**options)
+    if _name(capsule) != b"dltensor_versioned":
+        return Tensor.from_address(_pointer(capsule, b"dltensor")), False, capsule
+    managed = _Versioned.from_address(_pointer(capsule, b"dltensor_versioned"))
+    if managed.major != 1:
+        raise TypeError(f"is exported as DLPack {managed.major}.{managed.minor}: pass an array of version 1")
+    return managed.tensor, bool(managed.flags & (_READ_ONLY | _IS_COPY)), capsule

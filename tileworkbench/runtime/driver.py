@@ -1,5 +1,6 @@
 """The CUDA driver through cuda-python, loaded on first use, with failures raised as exceptions."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -47,3 +48,12 @@ def call(name: str, *args: Any) -> Any:
     if status:
         raise CudaError(name, status.name)
     return results[0] if results else None
+
+
+@functools.cache
+def installed() -> bool:
+    """Whether the machine has a driver. Unlike `api`, this leaves CUDA_VISIBLE_DEVICES open to change."""
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False

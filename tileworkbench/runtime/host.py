@@ -24,7 +24,7 @@ def numpy_view(array: Array) -> np.ndarray[Any, Any]:
         return np.empty(array.shape, array.dtype.numpy)
     interface = {
         "version": 3,
-        "data": (array.address, False),
+        "data": (array.address, array.read_only),
         "typestr": f"<u{array.itemsize}",
         "shape": array.shape,
         "strides": tuple(stride * array.itemsize for stride in array.strides),

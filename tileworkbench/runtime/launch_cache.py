@@ -25,7 +25,7 @@ import numpy as np
 
 from ..language.annotations import Annotation
 from .arguments import members_of
-from .arrays import Memory, is_tensor, read_array
+from .arrays import Memory, is_foreign, is_tensor, read_array
 from .gpu import Call
 from .history import Trace
 from .records import Launch
@@ -66,14 +66,17 @@ class Ready:
     """A launch that is ready to be repeated.
 
     `unchanged()` says whether the globals that the kernel read are as they were. `written` picks the tensors
-    that it may write to, and `trace` is what the history is to note for the latest arguments.
+    that it may write to, and `sizes` are the bytes that each tensor needs. `trace` is what the history is to
+    note for the latest arguments.
     """
 
     call: Call
     unchanged: Callable[[], bool]
     current_stream: Callable[[], int]
     written: Callable[[tuple[Any, ...]], Sequence[Any]] | None
+    sizes: Sequence[int]
     trace: Trace
+    has_foreign: bool
     brief: tuple[Any, ...] = ()
     same_layouts: Callable[..., bool] = bool
 
@@ -86,7 +89,10 @@ def keep(
         return
     tensors = [name for name, array in launch.arrays.items() if is_tensor(array.owner)]
     written = _picker([i for i, name in enumerate(tensors) if name in launch.may_write])
-    ready = Ready(call, launch.compilation.dependencies.unchanged, current_stream, written, Trace.of(launch))
+    sizes = [len(launch.arrays[name].span) for name in tensors]
+    unchanged = launch.compilation.dependencies.unchanged
+    has_foreign = any(is_foreign(array.owner) for array in launch.arrays.values())
+    ready = Ready(call, unchanged, current_stream, written, sizes, Trace.of(launch), has_foreign)
     caches, entry = launch.kernel.launch_caches, (launch.args, scope, dependent, ready)
     if not any(cache.add(*entry) for cache in caches) and len(caches) < MOST_CACHES:
         cache = LaunchCache(launch.args, launch.kernel.annotations)
@@ -213,14 +219,16 @@ class _Writer:
             self.brief.append(f"float({name}).hex()" if isinstance(value, float | np.floating) else name)
         elif is_tensor(value):
             self.lines.append(f"{name}_address = {name}.data_ptr()")
+            size = f"ready.sizes[{len(self.tensors)}]"
             self._array(name, f"ref({name}_storage)")
-            self.allocated.append(f"({name}_storage := {name}.untyped_storage()).data_ptr()")
+            self.allocated.append(f"({name}_storage := {name}.untyped_storage()).nbytes() >= {size}")
             self.tensors.append(name)
             facts = ("dtype", "shape", "stride()", "get_device()", "is_neg()")
             self.layouts += [f"{name}.{fact}" for fact in facts]
         elif read_array(value) is not None:
             self.lines.append(f"{name}_address, *{name}_layout, _, _ = read_array({name})")
             self._array(name, f"Memory.of({name}).reference", f"*{name}_layout")
+            self.allocated.append(f"{name}_address")
         else:
             self.varying.append(name)
 

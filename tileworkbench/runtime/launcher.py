@@ -5,21 +5,22 @@ addresses and scalars. Everything else, including every error, takes the thoroug
 """
 
 import contextlib
-import dataclasses
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..compiler import Compilation
 from . import devices, gpu, history, host, launch_cache
-from .arguments import Bound, bind
-from .arrays import Memory, is_tensor
+from .arguments import Bound, arrays_in, bind
+from .arrays import Memory, is_foreign, is_jax, is_tensor, read_array
 from .grids import checked_grid
 from .kernel import Kernel
 from .records import Launch
 from .scopes import Observer, Scope, current_scope, hidden
-from .streams import READERS, as_torch_stream, current_stream, stream_handle
+from .streams import READERS, as_torch_stream, await_producer, current_stream, stream_handle
 
 _MISSING: Any = object()
 
@@ -69,6 +70,7 @@ def launch(
                 if (
                     (same and handle == call.stream or _aim(ready, grid, handle, scope))
                     and ready.unchanged()
+                    and (not ready.has_foreign or _await_producers(args, handle))
                     and not call.submit(call.config, call.function, call.table, 0)[0]
                 ):
                     if not scope.hidden:
@@ -88,14 +90,30 @@ def _aim(ready: launch_cache.Ready, grid: Sequence[int], stream: int, scope: Sco
     return True
 
 
+def _await_producers(args: Sequence[Any], stream: int) -> bool:
+    """False while a graph is being captured, which the thorough path deals with."""
+    if gpu.is_capturing(stream):
+        return False
+    for _, value in arrays_in(args):
+        if is_foreign(value) and (array := read_array(value)):
+            await_producer(array, stream)
+    return True
+
+
 def prepare(kernel: Kernel, grid: Sequence[int], args: Sequence[Any], stream: Any = None) -> Launch:
     """The launch that `ct.launch` would make: checked and compiled, but not run."""
     bound = bind(kernel, args)
     grid = checked_grid(grid)
-    handle = None if stream is None or type(stream).__module__ == "torch.cpu" else stream_handle(stream)
+    handle = None if stream is None else stream_handle(stream)
     place = bound.device()
     if place is not None and not place.startswith(("cpu", "cuda")):
         raise ValueError(f"Kernels run on CUDA or on the CPU, not on {place}: use .to(tw.device()).")
+    for name, array in bound.named_arrays():
+        if not array.allocated:
+            raise ValueError(
+                f"The argument '{name}' of {kernel.name} has elements but no memory for them: its storage "
+                "was freed or shrunk, or it only wraps other tensors. Of a DTensor, pass .to_local()."
+            )
     target, options = _gpu_for(place), current_scope().options
     memories = {name: Memory.of(array.owner) for name, array in bound.named_arrays()}
     if target is None:
@@ -105,10 +123,12 @@ def prepare(kernel: Kernel, grid: Sequence[int], args: Sequence[Any], stream: An
         handle = _current_stream(target, bound)()
     with target.current(handle):
         captured = gpu.is_capturing(handle)
+    for array in () if captured else bound.arrays:
+        await_producer(array, handle)
     if target.problem:
         warnings.warn(f"{target.problem}, so {kernel.name} runs on the interpreter.", stacklevel=4)
     else:
-        options = options.for_gpu(target.arch)
+        options = options.for_gpu(target.arch, target.driver_version)
     compilation, device = kernel.specialise(bound.parameters, options), "cpu" if target.problem else "cuda"
     return Launch(kernel, grid, tuple(args), compilation, bound, device, memories, handle, captured)
 
@@ -119,6 +139,7 @@ def _launch_thoroughly(
     if args is _MISSING:
         raise TypeError("ct.launch takes (stream, grid, kernel, args); the stream may be None, and args ().")
     this = prepare(kernel, grid, args, stream)
+    _refuse_read_only(this)
     told: list[Observer] = []
     try:
         for observer in scope.observers:
@@ -137,6 +158,19 @@ def _launch_thoroughly(
     for observer in told:
         with _beside(this):
             observer.after(this)
+
+
+def _refuse_read_only(this: Launch) -> None:
+    """NumPy's arrays are left to the interpreter, which names the store."""
+    for name in this.may_write:
+        array = this.arrays[name]
+        if array.read_only and not isinstance(array.owner, np.ndarray):
+            what, advice = "is read-only", "pass a copy"
+            if is_jax(array.owner):
+                what, advice = "is a JAX array and so immutable", "use tileworkbench.tile.jax.cutile_call"
+            raise ValueError(
+                f"The argument '{name}' of {this.name} {what}, but the kernel writes to it: {advice}."
+            )
 
 
 @contextlib.contextmanager
@@ -169,7 +203,7 @@ def _gpu_for(place: str | None) -> devices.Gpu | None:
     """The GPU that holds the arrays. A kernel with no arrays runs on the current one if it can."""
     if place is None:
         current = devices.current_gpu()
-        return current if current and not current.problem and not devices.software_problem() else None
+        return current if current and not current.problem and not devices.software_problem(current) else None
     return devices.gpu_of(place) if place.startswith("cuda") else None
 
 
@@ -225,5 +259,5 @@ def compile(
         place = bound.device() or ""
         target = _gpu_for(place) if place.startswith("cuda") and devices.gpus() else devices.current_gpu()
         if target and not target.problem:
-            options = dataclasses.replace(options, arch=target.arch)
+            options = options.for_gpu(target.arch, target.driver_version)
     return kernel.specialise(bound.parameters, options)

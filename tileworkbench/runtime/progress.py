@@ -3,29 +3,35 @@
 import sys
 from typing import Any
 
-WIDTH = 24
+from tqdm import tqdm
 
 
-class Progress:
+class _CellLine:
+    """A file that shows its latest line in a cell. tqdm's own widget would stay in a saved notebook."""
+
+    encoding = "utf-8"
+
+    def __init__(self, ipython: Any) -> None:
+        self._display = ipython.display.display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self._display.update({"text/plain": text.strip()}, raw=True)
+
+
+class Progress(tqdm):
+    monitor_interval = 0  # no thread of its own
+
     def __init__(self, *, quiet: bool = False) -> None:
         ipython = sys.modules.get("IPython")
-        self._display: Any = None
-        if not quiet and ipython and hasattr(ipython.get_ipython(), "kernel"):
-            self._display = ipython.display.display({"text/plain": ""}, raw=True, display_id=True)
-        self._terminal = not quiet and self._display is None and sys.stderr.isatty()
+        in_cell = not quiet and ipython and hasattr(ipython.get_ipython(), "kernel")
+        # With `disable=None`, tqdm keeps quiet on a stream that is not a terminal.
+        super().__init__(
+            file=_CellLine(ipython) if in_cell else sys.stderr,
+            disable=quiet or None,
+            leave=False,
+            bar_format="{bar:24} {n}/{total_fmt} {desc} [{elapsed}]",
+        )
 
     def show(self, done: int, total: int, text: str) -> None:
-        filled = WIDTH * done // max(total, 1)
-        self._write(f"{'█' * filled}{'░' * (WIDTH - filled)} {done}/{total} {text}")
-
-    def _write(self, line: str) -> None:
-        if self._display is not None:
-            self._display.update({"text/plain": line}, raw=True)
-        elif self._terminal:
-            print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
-
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._write("")
+        self.n, self.total = done, total
+        self.set_description_str(text)

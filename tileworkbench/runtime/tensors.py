@@ -5,20 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, byte_span, is_array, is_tensor
+from .arrays import Array, byte_span, is_array, is_cupy, is_tensor, read_array
+from .streams import await_producer
 
 KEPT_ALIGNMENT = 256
 
 
 def as_tensor(value: Any) -> Any:
-    """An array or numbers as a tensor, sharing the memory unless that is read-only or runs backwards."""
+    """An array or numbers as a tensor, sharing memory unless NumPy's is read-only or runs backwards."""
     import torch
 
     if is_tensor(value):
         return value.detach()
     if is_array(value) and not isinstance(value, np.ndarray):
-        has_dlpack = hasattr(value, "__dlpack__")
-        return torch.from_dlpack(value) if has_dlpack else torch.as_tensor(value, device="cuda")
+        if is_cupy(value):  # which may have dtypes that no kernel takes
+            return torch.from_dlpack(value)
+        described = read_array(value)
+        assert described
+        await_producer(described)
+        return tensor_of(described)
     array = np.asarray(value)
     if not array.flags.writeable or any(stride < 0 for stride in array.strides):
         array = array.copy()

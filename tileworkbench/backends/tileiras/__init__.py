@@ -15,6 +15,7 @@ from .machine_code import TileirasCode
 class Tileiras(Backend):
     name = "tileiras"
     architectures = toolchain.ARCHITECTURES
+    oldest_driver = 13000
     passes = (planning.PASS,)
 
     def missing(self) -> str | None:

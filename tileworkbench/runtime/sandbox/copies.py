@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..arguments import map_leaves
-from ..arrays import Array, merged_spans, moved, read_array
+from ..arrays import Array, is_cupy, merged_spans, moved, read_array
+from ..streams import await_producer
 from ..tensors import bytes_at, duplicate, tensor_of
 
 
@@ -22,6 +23,8 @@ def copy(args: Sequence[Any], *, to_host: bool = False) -> tuple[Any, ...]:
     for device in {array.device for array in found.values() if array}:
         arrays = {key: array for key, array in found.items() if array and array.device == device}
         place, spans = "cpu" if to_host else device, merged_spans(list(arrays.values()))
+        for array in arrays.values():
+            await_producer(array)
         blocks = [duplicate(span, device, place) for span in spans]
         starts = [block.data_ptr() for block in blocks]
         storages = {span: block.untyped_storage() for span, block in zip(spans, blocks)}
@@ -38,8 +41,8 @@ def _like(original: Any, array: Array) -> Any:
     if isinstance(original, np.ndarray):
         data = bytes_at(array.span, "cpu", array.owner).numpy()
         return np.ndarray(original.shape, original.dtype, data, strides=original.strides)
-    is_cupy = type(original).__module__ == "cupy" and array.device != "cpu"
-    return sys.modules["cupy"].from_dlpack(tensor_of(array)) if is_cupy else tensor_of(array)
+    stays_cupy = is_cupy(original) and array.device != "cpu"
+    return sys.modules["cupy"].from_dlpack(tensor_of(array)) if stays_cupy else tensor_of(array)
 
 
 def _read(leaf: Any) -> Array | None:
@@ -49,4 +52,4 @@ def _read(leaf: Any) -> Array | None:
     except (TypeError, ValueError):
         return None
     is_usable = array and min(array.strides, default=0) >= 0 and array.device.startswith(("cpu", "cuda"))
-    return array if is_usable else None
+    return array if array and is_usable and array.allocated else None

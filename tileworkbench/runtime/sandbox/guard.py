@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ..arrays import Array
+from ..devices import gpu_of
 from ..records import Launch
 from ..scopes import Scope, changed, current_scope
 from . import worker_client
@@ -40,7 +41,7 @@ def guarded(timeout: float | None = None, *, enabled: bool = True) -> Iterator[N
         with changed(guard=_Guard() if enabled else None, timeout=timeout or current_scope().timeout):
             yield
     except KeyboardInterrupt:
-        worker_client.stop_worker()
+        worker_client.stop_workers()
         raise
 
 
@@ -63,6 +64,7 @@ class _Guard:
         Other data may fail too, so the first few changes of scalars and tensors are also tried, and every
         launch of a kernel with assertions.
         """
+        worker_client.warm_up(gpu_of(launch.bound.device()))  # it starts CUDA while the kernel is assembled
         layouts = tuple(array.words[1:] for array in launch.bound.arrays)
         passed = self._passed[launch.compilation.cubin, launch.grid, layouts]
         data = _data(launch)

@@ -42,4 +42,4 @@ def _zeros_like(array: Array) -> Array:
     """The system gives the pages of these zeros only when they are touched."""
     spare = np.zeros(len(array.span) + KEPT_ALIGNMENT, np.uint8)
     address = spare.ctypes.data + (array.address - spare.ctypes.data) % KEPT_ALIGNMENT
-    return array._replace(address=address, device="cpu", owner=None, lease=spare)
+    return array._replace(address=address, device="cpu", read_only=False, owner=None, lease=spare)

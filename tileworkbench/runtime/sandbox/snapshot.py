@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import is_tensor
+from ..arrays import is_foreign, is_tensor, read_array
 from ..tensors import as_tensor, bytes_at, span
 
 
@@ -33,6 +33,8 @@ class Snapshot:
             self.addresses.add(array.ctypes.data)
             if array.flags.writeable and not array.dtype.hasobject:
                 self._save(range(*np.lib.array_utils.byte_bounds(array)), "cpu", array)
+            return
+        if is_foreign(array) and (described := read_array(array)) and described.read_only:
             return
         tensor = array if is_tensor(array) else as_tensor(array)
         self.devices.add(str(tensor.device))

@@ -16,7 +16,6 @@ from typing import Any
 
 from .. import gpu
 from ..arguments import Bound, Leaf
-from ..devices import gpu_at
 from ..driver import FAULTS, CudaError, api, call
 
 _FENCE_BYTES = 16 << 30
@@ -33,19 +32,13 @@ class Bench:
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(window))
         self._memory = contextlib.ExitStack()
         self._spare: list[range] = []
-        self._device: int | None = None
 
-    def select(self, device: int) -> None:
-        if device != self._device:
-            call(
-                "cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", gpu_at(device).index))
-            )
-            api().cuMemHostRegister(self._address, len(self._window), 1)  # if refused, copies are only slower
-            self._device = device
+    def start_cuda(self) -> None:
+        call("cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", 0)))
+        api().cuMemHostRegister(self._address, len(self._window), 1)  # if refused, copies are only slower
 
-    def allocate(self, device: int, spans: Sequence[range]) -> list[int]:
+    def allocate(self, spans: Sequence[range]) -> list[int]:
         """Room for a copy of each span, aligned as the original is."""
-        self.select(device)
         groups = [[span] for span in spans] if len(spans) <= _MOST_MAPPINGS else [list(spans)]
         return [start for group in groups for start in self._place(group)]
 
@@ -69,7 +62,7 @@ class Bench:
         properties.type = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         access.flags = cuda.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
         for location in (properties.location, access.location):
-            location.type, location.id = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, self._device
+            location.type, location.id = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, 0
         finest = cuda.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
         size += -size % call("cuMemGetAllocationGranularity", properties, finest)
         reserved = int(call("cuMemAddressReserve", size + 2 * _FENCE_BYTES, 0, 0, 0))
@@ -114,10 +107,17 @@ def _exit_with_parent() -> None:
 
 
 def serve(channel: Connection, window: mmap.mmap) -> None:
+    """Touches CUDA only once the parent has written a GPU's name to standard input."""
+    bench, name_of_gpu = Bench(window), os.read(0, 256).decode()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    bench = Bench(window)
-    with contextlib.suppress(RuntimeError):  # the first request meets the same failure, and reports it
-        bench.select(0)
+    if not name_of_gpu:
+        return
+    os.environ["CUDA_VISIBLE_DEVICES"] = name_of_gpu
+    try:
+        bench.start_cuda()
+    except RuntimeError as error:
+        channel.recv()
+        return channel.send((False, str(error).rstrip(".")))
     while True:
         name, *arguments = channel.recv()
         answer: tuple[bool, Any]

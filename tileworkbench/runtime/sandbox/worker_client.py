@@ -14,8 +14,9 @@ import sys
 import threading
 from typing import Any
 
+from .. import driver
 from ..arrays import merged_spans, moved
-from ..devices import gpu_of, gpus
+from ..devices import Gpu, gpu_of
 from ..driver import api, call
 from ..gpu import Code
 from ..records import Launch
@@ -69,7 +70,24 @@ class _Worker:
             raise Unavailable(answer)
         return answer
 
-    def send_memory(self, span: range, destination: int, stream: int) -> None:
+    def assign(self, gpu: Gpu) -> None:
+        """Has the worker start CUDA, with only this GPU visible."""
+        assert self._process.stdin
+        os.write(self._process.stdin.fileno(), gpu.uuid.encode())
+
+    def run(self, launch: Launch, code: Code, timeout: float) -> tuple[str | None, str]:
+        spans = merged_spans(launch.bound.arrays)
+        starts = self.ask("allocate", spans)
+        for span, start in zip(spans, starts):
+            self._send_memory(span, start, launch.stream)
+        self.ask("load", code)
+        leaves = launch.bound.with_arrays(lambda array: moved(array, spans, starts)).leaves
+        try:
+            return self.ask("run", launch.grid, leaves, timeout=timeout)
+        except TimeoutError:
+            return TIMED_OUT, ""
+
+    def _send_memory(self, span: range, destination: int, stream: int) -> None:
         self._pinned = self._pinned or not api().cuMemHostRegister(self._address, WINDOW_BYTES, 1)[0]
         for offset in range(0, len(span), WINDOW_BYTES):
             size = min(WINDOW_BYTES, len(span) - offset)
@@ -88,59 +106,52 @@ class _Worker:
         self._window.close()
 
 
-_worker: _Worker | None = None
+_workers: dict[Gpu | None, _Worker] = {}
+"""One for each GPU that has been used, and under None one that has not touched CUDA yet."""
 _lock = threading.RLock()
 
 
-def _started() -> _Worker:
-    global _worker
-    if _worker is None or not _worker.alive:
-        stop_worker()
-        if not hasattr(os, "memfd_create"):
-            raise Unavailable("that needs Linux")
-        _worker = _Worker()
-    return _worker
+def _started(gpu: Gpu | None) -> _Worker:
+    if not hasattr(os, "memfd_create"):
+        raise Unavailable("that needs Linux")
+    if gpu and gpu.exclusive:
+        raise Unavailable("the GPU is in exclusive-process mode, so no second process can try it")
+    for key in [key for key, worker in _workers.items() if not worker.alive]:
+        _workers.pop(key).stop()
+    if gpu not in _workers:
+        _workers[gpu] = _workers.pop(None, None) or _Worker()
+        if gpu:
+            _workers[gpu].assign(gpu)
+    return _workers[gpu]
 
 
-def warm_up() -> None:
-    """Starts the worker without waiting for it, where there is a GPU for it to use."""
-    if any(not gpu.problem for gpu in gpus()):
-        with _lock, contextlib.suppress(Unavailable, OSError):
-            _started()
+def warm_up(gpu: Gpu | None = None) -> None:
+    """Starts a worker without waiting for it. With no `gpu`, neither process touches CUDA."""
+    with _lock, contextlib.suppress(Unavailable, OSError):  # the first launch meets this again, and warns
+        if gpu or (not _workers and driver.installed()):
+            _started(gpu)
 
 
 @atexit.register
-def stop_worker() -> None:
-    """Ends the worker, which frees its GPU memory. The next guarded launch starts another."""
-    global _worker
+def stop_workers() -> None:
+    """Ends the workers, which frees their GPU memory. The next guarded launch starts another."""
     with _lock:
-        worker, _worker = _worker, None
-        if worker is not None:
-            worker.stop()
+        while _workers:
+            _workers.popitem()[1].stop()
 
 
 def run_in_worker(launch: Launch, timeout: float) -> tuple[str | None, str]:
     """What went wrong, or None; and what the kernel printed. A worker that met a fault is replaced."""
     code, gpu = Code.of(launch.compilation), gpu_of(launch.bound.device())
-    spans = merged_spans(launch.bound.arrays)
     with _lock, gpu.current(launch.stream):
         try:
-            worker = _started()
-            starts = worker.ask("allocate", gpu.index, spans)
-            for span, start in zip(spans, starts):
-                worker.send_memory(span, start, launch.stream)
-            worker.ask("load", code)
-            leaves = launch.bound.with_arrays(lambda array: moved(array, spans, starts)).leaves
-            try:
-                status, output = worker.ask("run", launch.grid, leaves, timeout=timeout)
-            except TimeoutError:
-                status, output = TIMED_OUT, ""
+            status, output = _started(gpu).run(launch, code, timeout)
         except BaseException as error:
-            stop_worker()
+            stop_workers()
             if isinstance(error, OSError):
                 raise Unavailable(str(error) or "the worker hangs") from None
             raise
         if status is not None:
-            stop_worker()
-            warm_up()
+            _workers.pop(gpu).stop()
+            warm_up(gpu)
         return status, output
