@@ -171,10 +171,10 @@ class Inspection:
         return other
 
     def close(self) -> None:
-        """Frees the picker and the copies of the arguments. What is recorded stays."""
+        """Frees the picker, the copies of the arguments and the footprints. The tiles stay."""
         if self._picker is not None:
             self._picker.close()
-        self._replay = self._picker = None
+        self._replay, self._picker, self.footprints = None, None, {}
 
     @property
     def choices(self) -> list[Probe]:
