@@ -1,9 +1,10 @@
-/** The CodeMirror side: underlines, hovers and lit lines, which follow the text as it is edited. */
+/** The CodeMirror side: underlines, hovers, heat and lit lines, which follow the text as it is edited. */
 
-import { ChangeDesc, EditorState, Extension, StateEffect, StateField, Text } from '@codemirror/state';
-import { Decoration, DecorationSet, EditorView, Tooltip, hoverTooltip, tooltips } from '@codemirror/view';
+import { ChangeDesc, EditorState, Extension, RangeSet, StateEffect, StateField, Text } from '@codemirror/state';
+import { Decoration, DecorationSet, EditorView, Tooltip, gutter, hoverTooltip, tooltips } from '@codemirror/view';
 
 import { element } from './dom';
+import { HeatMarker } from './heat';
 import { ISource, Level } from './run';
 
 export interface ISourceLine {
@@ -20,6 +21,7 @@ interface IRange {
 export interface IAnchors {
   lines: (IRange & ISourceLine)[];
   spans: (IRange & { level: Level; text: string })[];
+  heat: (IRange & { share: number; why: string })[];
 }
 
 /** Comments, cell magics and blank lines. */
@@ -33,9 +35,9 @@ export const lightLines = StateEffect.define<ISourceLine[]>();
 
 /** Anchor the sources that `doc` ends with; the others belong to other cells, or to an older text. */
 export function anchor(doc: Text, sources: ISource[]): IAnchors {
-  const anchors: IAnchors = { lines: [], spans: [] };
+  const anchors: IAnchors = { lines: [], spans: [], heat: [] };
   const content = doc.toString().trimEnd();
-  for (const { file, text, firstLine, spans } of sources) {
+  for (const { file, text, firstLine, spans, heat = [] } of sources) {
     const start = content.length - text.length;
     if (!content.endsWith(text) || !ABOVE_THE_BODY.test(content.slice(0, start))) {
       continue;
@@ -54,6 +56,11 @@ export function anchor(doc: Text, sources: ISource[]): IAnchors {
         anchors.spans.push({ from: position(line, column), to: position(line, endColumn), level, text });
       }
     }
+    for (const [line, share, why] of heat) {
+      if (line >= firstLine && line <= lastLine) {
+        anchors.heat.push({ from: position(line, 0), to: position(line, Infinity), share, why });
+      }
+    }
   }
   return anchors;
 }
@@ -65,12 +72,16 @@ function moved<T extends IRange>(ranges: T[], changes: ChangeDesc): T[] {
 }
 
 const anchorsField = StateField.define<IAnchors>({
-  create: () => ({ lines: [], spans: [] }),
+  create: () => ({ lines: [], spans: [], heat: [] }),
   update(anchors, { changes, docChanged, effects }) {
     if (docChanged) {
       // What was said about a piece of text no longer holds once that text is edited.
-      const untouched = anchors.spans.filter(span => !changes.touchesRange(span.from + 1, span.to - 1));
-      anchors = { lines: moved(anchors.lines, changes), spans: moved(untouched, changes) };
+      const untouched = ({ from, to }: IRange) => !changes.touchesRange(from + 1, to - 1);
+      anchors = {
+        lines: moved(anchors.lines, changes),
+        spans: moved(anchors.spans.filter(untouched), changes),
+        heat: moved(anchors.heat.filter(untouched), changes)
+      };
     }
     return effects.findLast(effect => effect.is(setAnchors))?.value ?? anchors;
   }
@@ -92,6 +103,14 @@ function decorate(state: EditorState): DecorationSet {
     .filter(({ file, line }) => lit.some(other => other.file === file && other.line === line))
     .map(({ from }) => Decoration.line({ class: 'tw-lit-line' }).range(state.doc.lineAt(from).from));
   return Decoration.set([...underlines, ...highlights], true);
+}
+
+/** Where several reports have profiled a line, the last in the notebook counts. */
+function heatMarkers({ state }: EditorView): RangeSet<HeatMarker> {
+  const byLine = new Map(state.field(anchorsField).heat.map(line => [state.doc.lineAt(line.from).from, line]));
+  const hottest = Math.max(...[...byLine.values()].map(({ share }) => share));
+  const markers = [...byLine].map(([from, { share, why }]) => new HeatMarker(share, hottest, why).range(from));
+  return RangeSet.of(markers, true);
 }
 
 function hover(view: EditorView, position: number): Tooltip | null {
@@ -125,6 +144,7 @@ export function annotations(onCursor: (lines: ISourceLine[]) => void): Extension
     anchorsField,
     litField,
     EditorView.decorations.compute([anchorsField, litField], decorate),
+    gutter({ class: 'tw-heat-gutter', markers: heatMarkers }),
     hoverTooltip(hover, { hideOnChange: true }),
     tooltips({ parent: document.body }),
     followCursor

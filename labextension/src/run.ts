@@ -8,12 +8,17 @@ export type Level = 'error' | 'warning' | 'info' | 'type';
 /** Lines count from 1 as in the compiler's locations; columns count UTF-16 units from 0. */
 export type Span = [line: number, column: number, endColumn: number, level: Level, text: string];
 
+/** A line's part of its kernel's time in a profile, and that in words with its reasons. */
+export type Heat = [line: number, share: number, why: string];
+
 /** A cell that holds compiled code. `text` begins at line `firstLine` of `file`. */
 export interface ISource {
   file: string;
   text: string;
   firstLine: number;
   spans: Span[];
+  /** Reports stored by the first release have none. */
+  heat?: Heat[];
 }
 
 export interface ITiming {
