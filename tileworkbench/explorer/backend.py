@@ -1,17 +1,16 @@
-"""What `tileiras` produced: machine code by source line, its remarks, its costs, and our advice."""
+"""What a back end produced: machine code by source line, its remarks, its costs, and our advice."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ..compiler import AssemblyLine, Compilation
 from ..ir import Op
 from ..passes import Remark
-from .records import Backend, Note, Pane, Row, count
+from .records import Backend, Language, Note, Pane, Row, count
 
-STAGE = "tileiras"
 _TENSOR_CORE = re.compile(r"\b[A-Z]+MMA\b|mma(_async|\.sync)|tcgen05\.mma")
 _MOST_REGISTERS = 255
 _LARGE_SHARED_BYTES = 114 * 1024
@@ -33,22 +32,37 @@ _DECLINED_ADVICE = {
 }
 
 
-def machine_pane(
-    compilation: Compilation, language: Literal["ptx", "sass"], link: Callable[[Row, Op], None]
-) -> Pane:
+def assembler(compilation: Compilation) -> str:
+    """The name of NVIDIA's compiler in a compilation's back end."""
+    return {"cuda": "NVRTC", None: "the back end"}.get(compilation.backend, str(compilation.backend))
+
+
+def listed(language: Language, lines: Sequence[AssemblyLine], link: Callable[[Row, Op], None]) -> Pane:
     """`link` ties a row to the op that it was made from."""
+    pane = Pane(language, [Row(line.text, str(number)) for number, line in enumerate(lines, 1)])
+    for row, line in zip(pane.rows, lines):
+        if line.op:
+            link(row, line.op)
+            pane.meanings[line.op.spec.name] = line.op.spec.doc
+    return pane
+
+
+def machine_pane(compilation: Compilation, language: Language, link: Callable[[Row, Op], None]) -> Pane:
     lines = compilation.ptx_lines if language == "ptx" else compilation.sass_lines
-    rows = [Row(line.text, str(number)) for number, line in enumerate(lines, 1)]
-    meanings = {}
-    for row, op in zip(rows, _ops_behind(lines, compilation.backend_remarks)):
-        if op:
-            link(row, op)
-            meanings[op.spec.name] = op.spec.doc
-    instructions = [row.text for row in rows if row.text.startswith(" ")]
+    ops = _ops_behind(lines, compilation.backend_remarks)
+    pane = listed(language, [line._replace(op=op) for line, op in zip(lines, ops)], link)
+    instructions = [row.text for row in pane.rows if row.text.startswith(" ")]
     outcome = count(len(instructions), "instruction")
     if tensor := sum(bool(_TENSOR_CORE.search(text)) for text in instructions):
         outcome += f", {tensor:,} on tensor cores"
-    return Pane(language, rows, meanings=meanings, outcome=f"{outcome}.")
+    pane.outcome = f"{outcome}."
+    return pane
+
+
+def address(row: Row) -> int | None:
+    """Where an instruction lies in the SASS."""
+    found = re.match(r"\s*/\*(\w+)\*/", row.text)
+    return int(found[1], 16) if found else None
 
 
 def _ops_behind(lines: list[AssemblyLine], remarks: list[Remark]) -> list[Op | None]:
@@ -75,7 +89,7 @@ def _shape(text: str) -> tuple[str, ...]:
 
 def backend_report(compilation: Compilation) -> Backend:
     """Resources and remarks. Those of the kernel as a whole stand at its `def` line."""
-    used = compilation.resources
+    used, stage = compilation.resources, assembler(compilation.final)
     spills: Literal["warning", "info"] = "warning" if used.spill_bytes else "info"
     resources = [
         {"label": "registers", "value": str(used.registers), "level": "info"},
@@ -89,11 +103,11 @@ def backend_report(compilation: Compilation) -> Backend:
         advice = _REGISTER_ADVICE
     else:
         advice = _SHARED_ADVICE if used.shared_bytes > _LARGE_SHARED_BYTES else None
-    notes = [Note(spills, STAGE, f"{used}.", compilation.loc, advice)]
+    notes = [Note(spills, stage, f"{used}.", compilation.loc, advice)]
     for remark in compilation.backend_remarks:
         level: Literal["warning", "info"] = "warning" if "spill" in remark.message else "info"
         notes.append(
-            Note(level, STAGE, remark.message, remark.loc or compilation.loc, _advice(remark), remark.kind)
+            Note(level, stage, remark.message, remark.loc or compilation.loc, _advice(remark), remark.kind)
         )
     return Backend(resources, notes, compilation.backend_seconds)
 

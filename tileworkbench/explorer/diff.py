@@ -22,7 +22,7 @@ def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int
 
 def replaced(before: Sequence[Row], after: Sequence[Row]) -> list[Row]:
     """Some rows as removed, and others as added in their place."""
-    removed = [row.but(sign="-", label=None) for row in before]
+    removed = [row.but(sign="-", label=None, heat=None, why=None) for row in before]
     added = [row.but(sign="+") for row in after]
     if len(removed) == len(added):
         for pair in zip(removed, added):

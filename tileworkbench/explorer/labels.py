@@ -41,8 +41,10 @@ def settings(compilation: Compilation) -> list[str]:
     off = ", ".join(compilation.disabled_passes)
     return [
         str(compilation.arch),
+        f"back end {compilation.backend}",
         f"bytecode {compilation.bytecode_version}",
         f"without {off}" if off else "all passes",
+        "fast math" if compilation.options.fast_math else "exact math",
         "planned" if compilation.planning else "unplanned",
         ", ".join(f"{name}={value}" for name, value in compilation.hints.select(compilation.arch).items())
         or "no hints",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from ..ir import Block, Function, Op
@@ -57,10 +57,10 @@ class Lineage:
         for op in function.ops:
             if op in last.origins:
                 continue
-            ancestors = list(_ancestors(op, last.origins))
-            inherited = {origin: None for ancestor in ancestors for origin in last.origins[ancestor]}
+            nearest = list(ancestors(op, last.origins))
+            inherited = {origin: None for ancestor in nearest for origin in last.origins[ancestor]}
             step.origins[op] = tuple(inherited) or self._new_root(op)
-            earlier = next((old for old in ancestors if old in gone and old.spec is op.spec), None)
+            earlier = next((old for old in nearest if old in gone and old.spec is op.spec), None)
             if earlier:
                 step.revised[op] = earlier
                 del gone[earlier]
@@ -83,7 +83,7 @@ def _depths(block: Block, depth: int = 0) -> dict[Op, int]:
     return depths
 
 
-def _ancestors(op: Op, known: Mapping[Op, object]) -> Iterator[Op]:
+def ancestors(op: Op, known: Container[Op]) -> Iterator[Op]:
     """The nearest ancestors among the known ops. Those between lived only inside a pass."""
     pending, seen = list(op.parents), set(op.parents)
     for parent in pending:

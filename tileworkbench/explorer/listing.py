@@ -9,6 +9,7 @@ from typing import Any
 from ..ir import Function, Op, ops
 from ..ir.printer import Line, Names, print_lines
 from . import diff
+from .heat import Heat
 from .lineage import Lineage
 from .records import Pane, Row
 from .source import Sources
@@ -19,7 +20,8 @@ _PARAMETERS_SHOWN = 3
 class Listings:
     """The IR panes of some successive functions. A value has the same label in all of them."""
 
-    def __init__(self, functions: list[Function], sources: Sources) -> None:
+    def __init__(self, functions: list[Function], sources: Sources, heat: Heat | None = None) -> None:
+        self.heat = heat
         self.functions = functions
         self.sources = sources
         self._printed: dict[int, tuple[list[Line], list[Row]]] = {}
@@ -47,6 +49,13 @@ class Listings:
         row.op, row.origins = op.spec.name, origins
         row.lines, row.callers, row.where, row.type = self._links[op, origins]
 
+    def warm(self, rows: list[Row], ops: list[Op | None], stage: int) -> None:
+        """Puts the time of each op of some stage on the first of the rows that stand for it."""
+        shares = self.heat.by_op(self.lineage.steps[stage].origins) if self.heat else {}
+        for row, op in zip(rows, ops):
+            if op in shares:
+                row.heat, row.why = shares.pop(op)
+
     def pane(self, stage: int, *, changes: bool = True) -> Pane:
         """A stage's IR, by default merged with that of the stage before."""
         lines, rows = self._print(stage)
@@ -71,6 +80,7 @@ class Listings:
                     self.link(row, op, stage)
                     row.rule = op.rule
                     row.assumption = op.spec in (ops.assume, ops.known) or None
+            self.warm(rows, [op for _, op in lines], stage)
             self._describe_heading(rows[0], self.functions[stage])
             self._printed[stage] = lines, rows
         return self._printed[stage]

@@ -6,41 +6,55 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..backends import BACKENDS
-from ..backends.program import BYTECODE
+from ..backends.program import BYTECODE, SOURCE
 from ..compiler import Compilation, Stage
 from ..compiler.compilation import FRONT_END
 from ..ir import Op
-from ..passes import PIPELINE
+from ..passes import PIPELINE, Pass
+from .backend import assembler
 from .lineage import Step
 from .records import StageSummary, count
 
-TILE_IR, PTX, SASS = "Tile IR", "PTX", "SASS"
-BYTECODE_PURPOSE = "Tile IR as the bytes that tileiras reads."
+TILE_IR, CUDA, PTX, SASS = "Tile IR", "CUDA C++", "PTX", "SASS"
+BYTECODE_PURPOSE = "Tile IR as bytes, in the format that NVIDIA's tools read."
 _KINDS_NAMED = 3
 
 
 def summarise(compilation: Compilation, steps: list[Step]) -> list[StageSummary]:
     """`compilation` has one step for each of its stages."""
-    rail = _with_missing(_that_ran(compilation.stages, steps), compilation)
+    backend = BACKENDS.get(str(compilation.backend))
+    ran, tiled = _that_ran(compilation.stages, steps), len(compilation.tile_stages)
+    rail = _with_missing(ran[:tiled], [*PIPELINE, *(backend.passes if backend else ())], compilation)
     final = StageSummary(TILE_IR, "ir", "What the passes leave, and what the bytecode encodes.")
-    if steps:
-        final.index, final.size = len(steps) - 1, count(len(steps[-1].function.ops), "op")
+    if tiled:
+        final.index, final.size = tiled - 1, count(len(compilation.function.ops), "op")
     encoded = StageSummary(BYTECODE, "bytecode", BYTECODE_PURPOSE)
     if compilation.bytecode:
         encoded.size, encoded.seconds = f"{len(compilation.bytecode):,} B", compilation.bytecode_seconds
+    rail += [final, encoded]
+    if backend and backend.lowering:
+        rail += _lowering(ran[tiled:], backend.lowering, len(compilation.cuda_lines))
     rail += [
-        final,
-        encoded,
-        StageSummary(PTX, "ptx", "The virtual instructions into which tileiras lowers the tiles."),
+        StageSummary(PTX, "ptx", f"The virtual instructions that {assembler(compilation)} chose."),
         StageSummary(SASS, "sass", f"The machine code that runs on {compilation.arch}."),
     ]
     if compilation.failed_stage:
-        _mark_failure(rail, compilation.failed_stage)
+        _mark_failure(rail, compilation)
     seen = Counter[str]()
     for stage in rail:
         seen[stage.name] += 1
         stage.name += f" ({seen[stage.name]})" if seen[stage.name] > 1 else ""
     return rail
+
+
+def _lowering(ran: list[StageSummary], passes: Sequence[Pass], lines: int) -> list[StageSummary]:
+    """The back end's own stages and the source that it prints, as far as it came."""
+    rail = ran + [StageSummary(step.name, "ir", step.purpose, "skipped") for step in passes[len(ran) :]]
+    for stage in rail:
+        stage.is_pass = stage.is_lowering = True
+    purpose = "What each thread does, as the source that NVRTC compiles."
+    size = count(lines, "line") if lines else None
+    return [*rail, StageSummary(CUDA, "cuda", purpose, "done" if lines else "skipped", size=size)]
 
 
 def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
@@ -58,12 +72,13 @@ def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
     return rail
 
 
-def _with_missing(ran: list[StageSummary], compilation: Compilation) -> list[StageSummary]:
+def _with_missing(
+    ran: list[StageSummary], passes: list[Pass], compilation: Compilation
+) -> list[StageSummary]:
     """Adds the passes that did not run, because they are off or come after a failure."""
     rail = ran[:1] or [StageSummary(FRONT_END, "ir", "Turns the Python source into typed IR.")]
     pending = ran[1:]
-    backend = BACKENDS.get(str(compilation.backend))
-    for step in (*PIPELINE, *(backend.passes if backend else ())):
+    for step in passes:
         if step.name in compilation.disabled_passes:
             stage = StageSummary(step.name, "ir", step.purpose, "off", "Switched off.", index=rail[-1].index)
         elif step.name in (names := [stage.name for stage in pending]):
@@ -78,10 +93,17 @@ def _with_missing(ran: list[StageSummary], compilation: Compilation) -> list[Sta
     return rail + pending
 
 
-def _mark_failure(rail: list[StageSummary], name: str) -> None:
-    position = {FRONT_END: 0, BYTECODE: len(rail) - 3, **dict.fromkeys(BACKENDS, len(rail) - 2)}.get(name)
-    if position is None:
-        position = next((i for i, stage in enumerate(rail) if stage.status == "skipped"), len(rail) - 4)
+def _mark_failure(rail: list[StageSummary], compilation: Compilation) -> None:
+    name, names = str(compilation.failed_stage), [stage.name for stage in rail]
+    listed = {FRONT_END: FRONT_END, BYTECODE: BYTECODE, SOURCE: CUDA, compilation.backend: PTX}.get(name)
+    if listed:
+        position = names.index(listed)
+    else:
+        # A pass that failed is the first that did not run. One of the user's is not in the rail yet.
+        skipped = (i for i, stage in enumerate(rail) if stage.status == "skipped")
+        position = next(skipped, names.index(TILE_IR))
+        if position == names.index(TILE_IR) and compilation.backend is None and name in (*BACKENDS, "None"):
+            position, name = position + 1, "back end"
         if rail[position].name != name:
             rail.insert(position, StageSummary(name, "ir", "", is_pass=True))
     rail[position].status = "failed"

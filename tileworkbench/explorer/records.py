@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from ..ir import Loc
 
+Language = Literal["ir", "bytecode", "cuda", "ptx", "sass"]
+
 _ORIGIN, _LINE, _LINE_WITHOUT_LINEAGE = range(3)
 _KEPT_IN_PYTHON = ("loc", "origins", "callers", "statements")
 
@@ -59,6 +61,9 @@ class Row:
     depth: int | None = None
     fields: list[tuple[str, str, str]] | None = None
     """In the hex view, each field's bytes, name and decoded value."""
+    heat: float | None = None
+    """In a profile, its part of the kernel's time."""
+    why: str | None = None
 
     def but(self, **changes: Any) -> Row:
         """A copy with some fields changed; quicker than `dataclasses.replace`."""
@@ -97,7 +102,7 @@ class Statement(NamedTuple):
 class Pane:
     """The listing of one stage. Rows that a diff removes are among its rows, with the sign "-"."""
 
-    language: Literal["ir", "bytecode", "ptx", "sass"]
+    language: Language
     rows: list[Row] = field(default_factory=list)
     filename: str | None = None
     """What it downloads as, if it can be downloaded."""
@@ -130,7 +135,7 @@ class StageSummary:
     """One entry of the rail."""
 
     name: str
-    kind: Literal["ir", "bytecode", "ptx", "sass"]
+    kind: Language
     purpose: str
     status: Literal["done", "off", "failed", "skipped"] = "done"
     outcome: str = ""
@@ -140,6 +145,8 @@ class StageSummary:
     size: str | None = None
     seconds: float | None = None
     is_pass: bool = False
+    is_lowering: bool = False
+    """Whether it comes after the bytecode, in the back end's own IR."""
     switch: str | None = None
     """For a pass that can be switched off, its name in `disabled_passes`."""
     index: int | None = None
@@ -166,7 +173,7 @@ class Note:
 
 @dataclass
 class Backend:
-    """What `tileiras` made of a compilation."""
+    """What NVIDIA's compiler made of a compilation."""
 
     resources: list[dict[str, str]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)

@@ -29,6 +29,8 @@ class SourceRow:
     tokens: list[tuple[str, str]] | None = None
     index: int | None = None
     """Its place in the listing."""
+    heat: float | None = None
+    why: str | None = None
 
     @property
     def selection(self) -> Selection:

@@ -9,8 +9,8 @@ from string import Template
 from typing import Any, Literal
 
 from . import assets
+from .bytecode_view import BytecodeView
 from .records import to_json
-from .view import BytecodeView
 from .workspace import Subject, Workspace, as_subjects
 
 Theme = Literal["light", "dark"] | None

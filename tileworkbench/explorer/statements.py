@@ -11,6 +11,8 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _IR_NAME = re.compile(rf'{_STRING}|(?P<name>%(?:{_STRING}|[^\s,:()\[\]"]+))')
 _PTX_NAME = re.compile(r"(?P<name>%(?:r|rd|rs|p|f|fd|h|hh|rq)\d+\b|\$L__\w+)")
 _PTX_INCIDENTAL = re.compile(r"^\s*\.(?:loc|file)\b.*|(?<=<)\d+(?=>;)|//.*")
+_CUDA_NAME = re.compile(rf"{_STRING}|(?P<name>\b(?:v|\w+_)\d+\b)")
+_CUDA_INCIDENTAL = re.compile(r"//.*")
 _NUMBERING = re.compile(r"(?<=%)\d+$|\.\d+$")
 
 _SASS_NAME = re.compile(r"\bU?[RP]\d+\b|\bB\d+\b|\.L_x_\d+")
@@ -35,6 +37,8 @@ def statements(pane: Pane) -> list[Statement]:
     texts = [row.text for row in pane.current_rows]
     if pane.language == "sass":
         return list(_sass(texts))
+    if pane.language == "cuda":
+        return list(_named_once([_CUDA_INCIDENTAL.sub("", text) for text in texts], _CUDA_NAME, _bank))
     if pane.language == "ptx":
         return list(_named_once([_PTX_INCIDENTAL.sub("", text) for text in texts], _PTX_NAME, _bank))
     return list(_named_once(texts, _IR_NAME, lambda name: _NUMBERING.sub("", name)))
@@ -42,7 +46,9 @@ def statements(pane: Pane) -> list[Statement]:
 
 def is_numbered(name: str) -> bool:
     """Whether a name was made up by counting, so that it shifts with any edit."""
-    return bool(_NUMBERING.search(name) or _PTX_NAME.fullmatch(name) or _SASS_NAME.fullmatch(name))
+    return bool(_NUMBERING.search(name)) or any(
+        each.fullmatch(name) for each in (_CUDA_NAME, _PTX_NAME, _SASS_NAME)
+    )
 
 
 def _bank(register: str) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from html import escape
 from itertools import groupby
 
+from .base_view import BaseView
+from .heat import percent
+from .rail import SASS, TILE_IR
 from .records import Note, Row, StageSummary, count
 from .syntax import tokens
-from .view import BaseView
 from .workspace import Subject, Workspace, as_subjects
 
 # Mid-tones, legible on white and on black, since the page's theme is unknown.
@@ -20,13 +22,14 @@ _CODE = (
 )
 _MOST_KERNELS = 6
 _MOST_REMARKS = 6
+_HOTTEST_ROWS = 8
 _MOST_OPS_DIFFED = 1500
 _LONGEST_LINE = 240
 _BYTES_PER_SAVED_LINE = 12
 
 
 def static_html(subjects: Subject | Iterable[Subject], budget: int = 40_000) -> str:
-    """The stages and the IR of some compilations, in about `budget` bytes. It never runs `tileiras`."""
+    """The stages and the IR of some compilations, in about `budget` bytes. It assembles nothing."""
     workspace = Workspace()
     for subject in as_subjects(subjects):
         workspace.add(subject)
@@ -35,7 +38,7 @@ def static_html(subjects: Subject | Iterable[Subject], budget: int = 40_000) -> 
 
 def workspace_html(workspace: Workspace, budget: int = 40_000) -> str:
     entries = [entry for entry in workspace.catalog(live=False)["entries"] if not entry["earlier"]]
-    entries.sort(key=lambda entry: not entry["failed"])
+    entries.sort(key=lambda entry: (not entry["failed"], not entry["profiles"]))
     shown = entries[: max(1, min(_MOST_KERNELS, budget // 8_000))]
     parts = [
         _view_html(
@@ -57,17 +60,57 @@ def summary_text(subjects: Subject | Iterable[Subject]) -> str:
 
 def _view_html(view: BaseView, label: str, budget: int, *, is_open: bool) -> str:
     overview = view.overview()
-    facts = [overview.get("arch"), overview["version"] and f"bytecode {overview['version']}"]
+    backend = overview.get("backend") and f"back end {overview['backend']}"
+    facts = [overview.get("arch"), backend, overview["version"] and f"bytecode {overview['version']}"]
     head = f'<b>{_text(label)}</b> <span style="{_MUTED}">{_text(" · ".join(filter(None, facts)))}</span>'
     error = f'<pre style="{_CODE};color:#d55">{escape(overview["error"][:2000])}</pre>' if view.error else ""
     final = _listing(_folded(view.pane(view.opening).current_rows), budget // 2, highlight=True)
-    stages = _stages_html(view, overview["notes"], budget - _size(head + error + final))
-    return _details(head, f'<div style="margin:4px 0 4px 16px">{error}{stages}{final}</div>', is_open)
+    above = error + _choice_html(overview["notes"]) + _heat_html(view, budget // 4)
+    stages = _stages_html(view, overview["notes"], budget - _size(head + above + final))
+    return _details(head, f'<div style="margin:4px 0 4px 16px">{above}{stages}{final}</div>', is_open)
+
+
+def _choice_html(notes: list[Note]) -> str:
+    return "".join(f'<div style="{_MUTED}">{_text(n.message)}</div>' for n in notes if n.stage == TILE_IR)
+
+
+def _heat_html(view: BaseView, budget: int) -> str:
+    """The source with each line's time, then the ops and instructions that take most."""
+    if view.heat is None:
+        return ""
+    source = [Row(row.text, row.label, heat=row.heat, why=row.why) for row in view.sources.rows]
+    if sum(_size(_heated(row, 1)) for row in source) > budget // 2:
+        source = _hottest(source)
+    listings = {"": source, "The ops that take most time": _hottest(view.pane(view.opening).current_rows)}
+    if view.heat.by_address():
+        listings["The instructions that take most time"] = _hottest(view.pane(SASS).rows)
+    title = "Estimated, not measured" if view.heat.estimated else "Profile"
+    parts = [f"<div><b>{title}</b> {escape(view.heat.summary)}</div>"]
+    for heading, rows in listings.items():
+        if most := max((row.heat or 0 for row in rows), default=0):
+            lines = "\n".join(_heated(row, most) for row in rows)
+            listing = f'<pre style="{_CODE}">{lines}</pre>'
+            parts.append(_details(heading, listing, False) if heading else listing)
+    return "".join(parts)
+
+
+def _hottest(rows: list[Row]) -> list[Row]:
+    hot = sorted((row for row in rows if row.heat), key=lambda row: -(row.heat or 0))
+    return [row.but(text=row.text.strip()) for row in hot[:_HOTTEST_ROWS]]
+
+
+def _heated(row: Row, most: float) -> str:
+    text = _text(f"{row.label or '':>4}  {row.text}")
+    if not row.heat:
+        return f"     {text}"
+    style = f"background-color:rgba(255,130,20,{0.05 + 0.5 * row.heat / most:.2f})"
+    share = _text(percent(row.heat).rjust(4))
+    return f'<span style="{style}" title="{escape(row.why or "")}">{share} {text}</span>'
 
 
 def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
     """The rail in one line, which opens to each stage's account and changes."""
-    stages = [s for s in view.stages if s.kind in ("ir", "bytecode") and s.status != "skipped"]
+    stages = [s for s in view.stages if s.kind in ("ir", "bytecode", "cuda") and s.status != "skipped"]
     busy = [s for s in stages if s.size or s.added or s.removed or s.changed or s.status != "done"]
     rail = " → ".join(map(_heading, busy))
     bodies = {stage.name: _account(stage, notes) for stage in stages}
@@ -118,7 +161,7 @@ def _heading(stage: StageSummary) -> str:
 
 
 def _account(stage: StageSummary, notes: list[Note]) -> str:
-    notes = [note for note in notes if note.stage == stage.name and note.kind]
+    notes = [note for note in notes if note.stage == stage.name != TILE_IR and note.kind]
     items = [
         f"<li>{_text(note.kind)}{f', line {note.loc.line}' if note.loc else ''}: {_text(note.message)}</li>"
         for note in notes[:_MOST_REMARKS]

@@ -11,9 +11,11 @@ from typing import Any
 import anywidget
 import traitlets
 
+from ..compiler import Compilation
 from ..display.widgets import with_static_form
 from ..toolchain import Cancelled
 from . import assets
+from .heat import Heat
 from .records import to_json
 from .standalone import page
 from .static import summary_text, workspace_html
@@ -30,7 +32,7 @@ class Explorer(anywidget.AnyWidget):
     _css = assets.styles()
     catalog = traitlets.Dict().tag(sync=True)
     preloaded = traitlets.Bytes().tag(sync=True)
-    """Answers sent unasked, since a kernel that is waiting for `tileiras` may not hear requests."""
+    """Answers sent unasked, since a kernel that is waiting for NVIDIA's compiler may not hear requests."""
     _ipython_display_ = None  # that of ipywidgets 7 would hide `_repr_mimebundle_`, and so the static form
 
     def __init__(
@@ -51,6 +53,13 @@ class Explorer(anywidget.AnyWidget):
         """Shows a compilation at once if it is new, and counts the launch."""
         if self.workspace.add(compilation, launched=launched):
             self.flush()
+
+    def add_heat(self, compilation: Compilation, heat: Heat) -> None:
+        """Shows where a compilation's time goes."""
+        number = self.workspace.add_heat(compilation, heat)
+        self._preloads = [each for each in self._preloads if each[0][1] != number]
+        self._preloaded_views.discard(number)
+        self.flush()
 
     def flush(self) -> None:
         """Publishes the launch counts."""
@@ -75,15 +84,15 @@ class Explorer(anywidget.AnyWidget):
     def _preload(self, number: int) -> None:
         view = self.workspace.views[number]
         requests: list[list[Any]] = [["overview", number], ["pane", number, view.opening, None]]
-        stages = [stage.name for stage in view.stages if stage.kind == "ir" and stage.name != view.opening]
-        rows = sum(len(function.ops) for function in view.listings.functions)
+        stages = [s for s in view.stages if s.kind == "ir" and not s.is_lowering and s.name != view.opening]
+        rows = sum(len(view.listings.functions[s.index].ops) for s in stages if s.index is not None)
         if rows <= self._rows_left:
             self._rows_left -= rows
-            requests += [["pane", number, name, None] for name in stages]
+            requests += [["pane", number, stage.name, None] for stage in stages]
         self._preloads += [[request, self.workspace.answer(request)] for request in requests]
 
     def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
-        # On a thread of its own, so that a wait for tileiras holds up neither other panes nor the notebook.
+        # On a thread of its own, so that assembling holds up neither other panes nor the notebook.
         threading.Thread(target=self._reply, args=(message["key"], message["request"]), daemon=True).start()
 
     def _reply(self, key: str, request: list[Any]) -> None:
@@ -92,7 +101,7 @@ class Explorer(anywidget.AnyWidget):
             packed = _pack(answer)
         except Cancelled:
             packed = _pack(
-                {"error": "tileiras was interrupted. Choose PTX or SASS to run it again.", "retry": True}
+                {"error": "Assembling was interrupted. Choose PTX or SASS to run it again.", "retry": True}
             )
         except Exception as error:  # a thread has nowhere else to report to
             packed = _pack({"error": f"{type(error).__name__}: {error}"})

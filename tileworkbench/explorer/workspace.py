@@ -8,13 +8,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from ..backends import ARCHITECTURES, BACKENDS
 from ..compiler import Compilation
 from ..ir import Version
-from ..toolchain import ARCHITECTURES
+from .base_view import BaseView
+from .bytecode_view import BytecodeView
+from .heat import Heat
 from .labels import distinct_labels, settings
 from .records import Pane
 from .syntax import BROWSER_GRAMMARS
-from .view import BaseView, BytecodeView, View
+from .view import View
 
 Subject = Compilation | bytes | BaseView
 """What can be explored: a compilation, raw bytecode, or a view already made of either."""
@@ -32,6 +35,7 @@ class Workspace:
         self._listed: dict[int, bool] = {}
         self._numbers: dict[object, int] = {}
         self._launches: Counter[int] = Counter()
+        self._profiles: Counter[int] = Counter()
         self._labels: dict[int, str] = {}
         self._lock = threading.RLock()
 
@@ -48,6 +52,21 @@ class Workspace:
             was_earlier = self._listed.get(number)
             self._listed[number] = earlier and was_earlier is not False
             return self._listed[number] != was_earlier
+
+    def add_heat(self, compilation: Compilation, heat: Heat) -> int:
+        """Shows a profile's time in the view of its compilation, which is listed if it is new."""
+        with self._lock:
+            for number in self.current:
+                view = self.views[number]
+                if isinstance(view, View) and view.compilation.latest is compilation.latest:
+                    compilation = view.compilation
+                    break
+            else:
+                self.add(compilation)
+                number = self._numbers[compilation]
+            self.views[number] = View(compilation, heat=heat)
+            self._profiles[number] += 1
+            return number
 
     def _register(self, key: object, subject: Subject) -> None:
         if not isinstance(subject, BaseView):
@@ -75,6 +94,7 @@ class Workspace:
                     "view": n,
                     "label": self._labels[n],
                     "launches": self._launches[n],
+                    "profiles": self._profiles[n],
                     "earlier": earlier,
                     "failed": self.views[n].error is not None,
                 }
@@ -84,6 +104,7 @@ class Workspace:
             "entries": entries,
             "live": live,
             "archs": list(ARCHITECTURES),
+            "backends": list(BACKENDS),
             "versions": [str(version) for version in Version],
             "grammars": BROWSER_GRAMMARS,
         }
@@ -127,7 +148,7 @@ class Workspace:
         """How many lines each stage has more and less than in the other view, for those quick to list."""
         tallies = {}
         for stage in self.views[view].stages:
-            if stage.kind in ("ir", "bytecode"):
+            if stage.kind in ("ir", "bytecode", "cuda"):
                 pane = self.views[view].compare(self.views[other], stage.name)
                 if pane.has_diff:
                     signs = Counter(row.sign for row in pane.rows)
@@ -140,21 +161,23 @@ class Workspace:
         *,
         arch: str | None = None,
         version: str | None = None,
+        backend: str | None = None,
         disabled: list[str] | None = None,
     ) -> int:
-        """The number of a view compiled again for another target or without some passes."""
+        """The number of a view compiled again for another target or back end, or without some passes."""
         original = self.views[view]
         if not isinstance(original, View):
             raise ValueError("A bytecode file cannot be compiled again")
-        compilation = original.compilation
-        own = (compilation.arch, str(compilation.bytecode_version), frozenset(compilation.disabled_passes))
-        wanted = (arch or own[0], version or own[1], own[2] if disabled is None else frozenset(disabled))
+        seen = original.compilation.latest
+        own = (seen.arch, str(seen.bytecode_version), seen.backend, frozenset(seen.disabled_passes))
+        off = own[3] if disabled is None else frozenset(disabled)
+        wanted = (arch or own[0], version or own[1], backend or own[2], off)
         if wanted == own:
             return view
         if (view, wanted) not in self._numbers:
-            variant = original.recompile(
-                arch=wanted[0], bytecode_version=wanted[1], disabled_passes=wanted[2]
-            )
+            # Only what was asked for may differ, unless another target needs another back end.
+            chosen = {} if arch else {"backend": wanted[2], "fallback": False}
+            variant = original.recompile(arch=arch, bytecode_version=version, disabled_passes=off, **chosen)
             with self._lock:
                 self._register((view, wanted), variant)
         return self._numbers[view, wanted]

@@ -1,6 +1,7 @@
 // What the explorer is showing. Everything it knows it asks of its store, which is Python's `Workspace.answer`.
 import { download, el, fill, keepFocus } from "./dom.js";
 import { drawHeader } from "./header.js";
+import { describeProfile, heatOf } from "./heat.js";
 import { handleKey } from "./keys.js";
 import { PaneView } from "./pane.js";
 import { drawRail, isMachineCode, markCurrent } from "./rail.js";
@@ -9,7 +10,8 @@ import { SourceView } from "./source.js";
 const SPINNER_DELAY = 120;
 
 export class App {
-  /** The listed view that was chosen, and the view shown, which differs while a pass is switched. */
+  /** The listed view that was chosen; that view with the chosen back end; and that with passes switched. */
+  listed = -1;
   base = -1;
   view = -1;
   /** @type {Overview} */
@@ -41,6 +43,7 @@ export class App {
     this.catalog = { ...store.catalog(), entries: [] };
     this.header = el("div.twx-header");
     this.banner = el("div.twx-banner", { role: "alert" });
+    this.profile = el("div.twx-profile");
     this.rail = el("div.twx-rail", { role: "tablist", "aria-label": "Stages" });
     this.source = new SourceView(this);
     this.listing = new PaneView(this);
@@ -49,6 +52,7 @@ export class App {
       { hidden: true },
       this.header,
       this.banner,
+      this.profile,
       el("div.twx-body", {}, this.rail, this.source.node, this.listing.node),
       this.listing.status,
     );
@@ -67,20 +71,37 @@ export class App {
     return this.overview.stages.find((stage) => stage.name === this.stageName);
   }
 
-  /** Takes in a new catalog. A compilation that has just failed comes to the front. */
+  /** Takes in a new catalog. A compilation that has just failed or been profiled comes to the front. */
   refresh() {
-    const known = this.catalog.entries.length;
+    const known = this.catalog.entries;
     this.catalog = this.store.catalog();
-    const failed = this.catalog.entries.slice(known).find((entry) => entry.failed && !entry.earlier);
-    const entry = failed ?? (this.base < 0 && this.catalog.entries.find((e) => !e.earlier));
+    const { entries } = this.catalog;
+    const profiled = entries.filter((entry, i) => known[i] && known[i].profiles !== entry.profiles);
+    profiled.forEach((entry) => this.store.forget?.(entry.view));
+    const current = entries.filter((entry) => !entry.earlier);
+    const entry =
+      current.find((each) => each.failed && entries.indexOf(each) >= known.length) ??
+      (this.listed < 0 ? (current.find((each) => each.profiles) ?? current[0]) : profiled[0]);
     if (entry) this.choose(entry.view);
     else if (this.isOpen) this.drawFrame();
   }
 
   /** @param {number} view */
   choose(view) {
-    this.base = view;
+    this.listed = this.base = view;
     void this.open(view, null, { stageName: "", selection: null });
+  }
+
+  /**
+   * Shows what another back end makes of the kernel. The source lines that were chosen stay so.
+   * @param {string} backend
+   */
+  async switchBackend(backend) {
+    const { view, error } = await this.wait(this.store.ask("variant", this.listed, { backend }));
+    if (view === undefined) return this.refuse(error);
+    const line = this.selection?.lines?.[0];
+    this.base = view;
+    return this.open(view, null, { selection: line === undefined ? null : this.source.choice(line) });
   }
 
   /** @param {Comparison | null} comparison */
@@ -108,7 +129,7 @@ export class App {
    * Shows a view, perhaps compared with another. `state` is set as it arrives.
    * @param {number} view
    * @param {Comparison | null} comparison
-   * @param {{stageName?: string, selection?: null}} state
+   * @param {{stageName?: string, selection?: Choice | null}} state
    * @returns {Promise<void>}
    */
   async open(view, comparison, state = {}) {
@@ -129,7 +150,9 @@ export class App {
     if (!this.stage) this.stageName = this.overview.opening;
     this.drawFrame();
     void this.show(this.stageName);
-    this.source.reveal(this.overview.notes.find((note) => note.level === "error")?.row);
+    const heats = this.overview.source.map(heatOf);
+    const hottest = this.overview.profile ? heats.indexOf(Math.max(...heats)) : undefined;
+    this.source.reveal(this.overview.notes.find((note) => note.level === "error")?.row ?? hottest);
 
     /** @type {(about: number, known: Answer<"overview">, key: "backend" | "otherBackend") => Promise<void>} */
     const assemble = async (about, known, key) => {
@@ -155,6 +178,7 @@ export class App {
   /** Draws all that lies around the listing. */
   drawFrame() {
     drawHeader(this.header, this);
+    fill(this.profile, describeProfile(this.overview));
     drawRail(this.rail, this);
     this.source.draw();
   }

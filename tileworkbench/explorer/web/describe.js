@@ -50,12 +50,13 @@ export function describeStage(app, pane) {
  */
 export function describeRow(pane, row, field) {
   const [bytes, name, value] = row.fields?.[field] ?? [];
-  if (!row.op && !name) return [];
+  if (!row.op && !name && !row.why) return [];
   const history = [row.where, row.rule && `made by ${row.rule}`].filter(Boolean).join(" · ");
   return [
     name && el("div", {}, el("b", {}, name), value && ` = ${value}`, el("span.twx-where", {}, bytes)),
     row.op && el("div", {}, el("b.twx-op", {}, row.op), row.type && el("span.twx-type", {}, ` ${row.type}`)),
     row.op && el("div.twx-meaning", {}, pane?.meanings?.[row.op]),
+    row.why && el("div.twx-why", {}, row.why),
     history && el("div.twx-history", {}, history),
   ];
 }
@@ -68,12 +69,12 @@ export function describeRow(pane, row, field) {
 function describeCursor(app, pane, cursor) {
   if (cursor?.op) {
     const type = cursor.type && el("span.twx-type", {}, ` ${cursor.type}`);
-    return [el("b.twx-op", {}, cursor.op), type, `   ${pane?.meanings?.[cursor.op]}`];
+    return [el("b.twx-op", {}, cursor.op), type, `   ${cursor.why ?? pane?.meanings?.[cursor.op]}`];
   }
   const line = app.overview.source[app.selection?.lines?.[0] ?? -1];
   return line
     ? [`line ${line.label}   `, el("span.twx-quote", {}, line.text.trim())]
-    : "This line has no source of its own.";
+    : (cursor?.why ?? "This line has no source of its own.");
 }
 
 /**

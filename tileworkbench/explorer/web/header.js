@@ -26,7 +26,7 @@ function drawPicker(app, entries) {
   return el(
     "select.twx-name.twx-picker",
     { "aria-label": "Kernel", onchange: (event) => app.choose(Number(chosenValue(event))) },
-    entries.map((entry) => option(entry.view, entry.label, entry.view === app.base)),
+    entries.map((entry) => option(entry.view, entry.label, entry.view === app.listed)),
   );
 }
 
@@ -39,9 +39,10 @@ function comparisons({ catalog, overview, view, base }) {
   /** @type {(values: string[], own: unknown) => string[]} */
   const besides = (values, own) => (catalog.live && overview.arch ? values.filter((v) => v !== own) : []);
   return {
-    Compilation: catalog.entries
+    Compilation: [{ view: base, label: "all passes on" }, ...catalog.entries.filter((e) => e.view !== base)]
       .filter((entry) => entry.view !== view)
-      .map((entry) => [{ view: entry.view }, entry.view === base ? "all passes on" : entry.label]),
+      .map((entry) => [{ view: entry.view }, entry.label]),
+    "Back end": besides(catalog.backends, overview.backend).map((backend) => [{ backend }, backend]),
     Architecture: besides(catalog.archs, overview.arch).map((arch) => [{ arch }, arch]),
     "Bytecode version": besides(catalog.versions, overview.version).map((version) => [
       { version },
@@ -71,10 +72,32 @@ function drawCompare(app) {
   );
 }
 
+/**
+ * The back end in view. With a kernel to ask, the others are a click away.
+ * @param {App} app
+ */
+function drawBackends(app) {
+  const { catalog, overview } = app;
+  const reason = overview.notes.find((note) => note.stage === "Tile IR")?.message;
+  const names = catalog.live && overview.arch ? catalog.backends : [overview.backend ?? []].flat();
+  const drawButton = (/** @type {string} */ name) =>
+    el(
+      "button.twx-toggle",
+      {
+        "aria-label": `Back end ${name}`,
+        "aria-pressed": String(name === overview.backend),
+        title: name === overview.backend ? reason : `Show what ${name} would make of this kernel`,
+        onclick: () => catalog.live && void app.switchBackend(name),
+      },
+      name,
+    );
+  return names.length > 0 && el("span.twx-segments", {}, names.map(drawButton));
+}
+
 /** @param {App} app */
 function drawResources(app) {
   if (!app.overview.assembles) return [];
-  if (!app.backend) return [el("span.twx-chip.twx-pending", {}, "tileiras is running")];
+  if (!app.backend) return [el("span.twx-chip.twx-pending", {}, `${app.overview.assembler} is running`)];
   const { error, gone, resources = [] } = app.backend;
   if (error) {
     return [el("span.twx-chip.is-warning", { title: error }, gone ? "kernel stopped" : "no machine code")];
@@ -93,10 +116,11 @@ function drawResources(app) {
 export function drawHeader(node, app) {
   const { overview, catalog } = app;
   const entries = catalog.entries.filter((entry) => !entry.earlier);
-  const launches = entries.find((entry) => entry.view === app.base)?.launches ?? 0;
+  const launches = entries.find((entry) => entry.view === app.view)?.launches ?? 0;
   const facts = [
     overview.arch,
     overview.version && `bytecode ${overview.version}`,
+    app.view !== app.listed && "a variant",
     launches > 1 && `${launches.toLocaleString("en")} launches`,
   ];
   const focused = node.contains(document.activeElement) && document.activeElement?.ariaLabel;
@@ -114,6 +138,7 @@ export function drawHeader(node, app) {
     el(
       "div.twx-actions",
       {},
+      drawBackends(app),
       drawCompare(app),
       overview.has_source && sourceButton,
       catalog.live && iconButton("page", "Save as an HTML page", () => void app.savePage()),

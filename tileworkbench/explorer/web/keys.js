@@ -39,6 +39,7 @@ function actionsFor(app, event) {
     n: next,
     N: next,
     d: () => listing.setDiff(!listing.wantsDiff),
+    h: () => listing.nextHot(),
     a: () => listing.toggleFold(),
     ...(tab === event.target && { " ": () => tab?.querySelector("input")?.click() }),
   };

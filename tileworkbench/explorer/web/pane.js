@@ -1,6 +1,7 @@
 // The listing of the current stage, with its toolbar, search, tooltip and status line.
 import { describeRow, describeSelection, describeStage } from "./describe.js";
 import { copy, download, el, fill, icon, iconButton, targetOf } from "./dom.js";
+import { heatOf } from "./heat.js";
 import { VirtualList } from "./list.js";
 import { isMachineCode } from "./rail.js";
 import { drawRow, isRelated, matches, visibleRows } from "./rows.js";
@@ -22,11 +23,14 @@ export class PaneView {
   query = "";
   wantsDiff = false;
   fold = true;
+  /** The largest share of the time that a listed row has. */
+  hottest = 0;
 
   fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
   diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
   modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
   foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () => this.toggleFold());
+  hotButton = toggle("Hottest", "Go to the row that takes most time, then to the next (h)", () => this.nextHot());
   search = /** @type {HTMLInputElement} */ (
     el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.find() })
   );
@@ -70,6 +74,7 @@ export class PaneView {
     const tools = el(
       "div.twx-tools",
       {},
+      this.hotButton,
       this.modes,
       this.foldButton,
       search,
@@ -131,8 +136,10 @@ export class PaneView {
     const unchanged = diff && !pane?.rows.some((row) => row.sign);
     const rows = pane && !unchanged ? visibleRows(pane.rows, { diff, fold: this.fold, isPinned }) : [];
     const longest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
-    this.list.setRows(rows, longest + (pane?.language === "bytecode" ? 48 : 12));
+    this.list.setRows(rows, longest + (this.app.overview.profile ? 8 : 0) + (pane?.language === "bytecode" ? 48 : 12));
     this.node.classList.toggle("is-diff", diff);
+    this.hottest = rows.reduce((most, row) => Math.max(most, heatOf(row)), 0);
+    this.hotButton.hidden = !this.hottest;
     this.modes.hidden = !pane?.has_diff;
     this.fullButton.ariaPressed = String(!diff);
     this.diffButton.ariaPressed = String(diff);
@@ -141,7 +148,7 @@ export class PaneView {
     this.copyButton.toggleAttribute("disabled", !pane?.rows.length);
     this.downloadButton.toggleAttribute("disabled", !pane?.rows.length || !pane.filename);
     const waiting = isMachineCode(this.app.stage)
-      ? "tileiras is running"
+      ? `${this.app.overview.assembler} is running`
       : "Waiting for the notebook's kernel";
     fill(this.message, !pane && el("span.twx-pending", {}, waiting), unchanged && pane?.same);
   }
@@ -226,6 +233,12 @@ export class PaneView {
     this.draw();
   }
 
+  /** Moves to the row that takes the next most time after the cursor's. */
+  nextHot() {
+    const hot = this.list.rows.filter(heatOf).sort((a, b) => heatOf(b) - heatOf(a));
+    this.choose(hot[(hot.findIndex((row) => row === this.cursor) + 1) % hot.length]);
+  }
+
   find() {
     this.query = this.search.value.toLowerCase();
     this.layout();
@@ -251,7 +264,7 @@ export class PaneView {
   /** @param {MouseEvent} event */
   hover(event) {
     const row = this.list.rowAt(event);
-    const piece = targetOf(event, ".twx-code > *, .twx-byte");
+    const piece = targetOf(event, ".twx-code > *, .twx-byte, .twx-heat");
     const field = Number(targetOf(event, "[data-field]")?.dataset.field);
     const content = row && piece ? describeRow(this.pane, row, field) : [];
     const { tooltip } = this;

@@ -1,6 +1,6 @@
 // What Python sends: the records of `records.py` and the answers of `workspace.py`, without their empty fields.
 
-type Language = "ir" | "bytecode" | "ptx" | "sass";
+type Language = "ir" | "bytecode" | "cuda" | "ptx" | "sass";
 type Level = "error" | "warning" | "info";
 
 /** Something that can be chosen. It lights the rows whose `tags` hold one of its `picks`. */
@@ -10,7 +10,13 @@ interface Choice {
   lines?: number[];
 }
 
-interface Row extends Choice {
+/** In a profile: a row's part of the kernel's time, and that in words with its reasons. */
+interface Heated {
+  heat?: number;
+  why?: string;
+}
+
+interface Row extends Choice, Heated {
   text: string;
   tags?: number[];
   label?: string;
@@ -30,7 +36,7 @@ interface Row extends Choice {
   noun?: string;
 }
 
-interface SourceRow {
+interface SourceRow extends Heated {
   text: string;
   file: string;
   line?: number;
@@ -75,6 +81,7 @@ interface Stage extends Tally {
   size?: string;
   seconds?: number;
   is_pass: boolean;
+  is_lowering: boolean;
   switch?: string;
 }
 
@@ -100,6 +107,9 @@ interface Overview {
   arch?: string | null;
   version?: string | null;
   signature?: string;
+  backend?: string | null;
+  assembler?: string;
+  profile?: { estimated: boolean; summary: string } | null;
   assembles?: boolean;
   revision?: string;
 }
@@ -115,6 +125,8 @@ interface Entry {
   view: number;
   label: string;
   launches: number;
+  /** How many profiles it has been given. */
+  profiles: number;
   earlier: boolean;
   failed: boolean;
 }
@@ -123,12 +135,13 @@ interface Catalog {
   entries: Entry[];
   live: boolean;
   archs: string[];
+  backends: string[];
   versions: string[];
   grammars: Partial<Record<Language, string>>;
 }
 
 /** What a view is compared with: another view, or itself compiled with one setting changed. */
-type Comparison = { view: number } | { arch: string } | { version: string };
+type Comparison = { view: number } | { arch: string } | { version: string } | { backend: string };
 
 interface Answers {
   overview: Overview;

@@ -1,5 +1,6 @@
 // The rows of a listing: which are shown, which a selection lights up, and how one is drawn.
 import { el } from "./dom.js";
+import { drawHeat } from "./heat.js";
 
 /** @import { PaneView } from "./pane.js" */
 
@@ -84,7 +85,7 @@ function drawBytes({ fields = [], depth = 0, title }) {
  * @param {PaneView} listing
  * @param {Choice | null} selection
  */
-export function drawRow(row, { pane, grammar, diff, fold, cursor, query }, selection) {
+export function drawRow(row, { pane, grammar, diff, fold, cursor, query, hottest }, selection) {
   if (row.hidden) {
     const count = row.hidden.length;
     const label = el("span.twx-chip.twx-fold", {}, `${count} ${row.noun}${count > 1 ? "s" : ""}`);
@@ -92,6 +93,7 @@ export function drawRow(row, { pane, grammar, diff, fold, cursor, query }, selec
       "div.twx-row.is-gap",
       {},
       el("span.twx-gutter"),
+      drawHeat(row, hottest),
       el("span.twx-code", {}, row.text, label),
     );
     node.classList.toggle(
@@ -108,6 +110,7 @@ export function drawRow(row, { pane, grammar, diff, fold, cursor, query }, selec
     row.fields ? "div.twx-row.twx-hex-row" : "div.twx-row",
     { role: "option", "aria-selected": String(row === cursor), "data-sign": row.sign, "data-op": row.op },
     el("span.twx-gutter", {}, row.label, diff && el("span.twx-sign", {}, row.sign?.replace("-", "−"))),
+    drawHeat(row, hottest),
     row.fields ? drawBytes(row) : el("span.twx-code", {}, highlight(text, grammar), emphasis),
   );
   node.classList.toggle("is-related", isRelated(row, selection));

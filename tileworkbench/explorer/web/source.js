@@ -1,5 +1,6 @@
 // The kernel's Python source, with errors, remarks and resources under the lines they concern.
 import { el, fill, targetOf } from "./dom.js";
+import { drawHeat, heatOf } from "./heat.js";
 import { isMachineCode } from "./rail.js";
 
 /** @import { App } from "./app.js" */
@@ -31,6 +32,7 @@ function drawLine(app, row, index, notes) {
     "div.twx-row",
     { role: "option", "aria-selected": String(related), "data-line": row.line, "data-index": index },
     el("span.twx-gutter", {}, worst && el(`span.twx-marker.is-${worst}`), row.label),
+    drawHeat(row, Math.max(...app.overview.source.map(heatOf))),
     el(
       "span.twx-code",
       {},
@@ -42,7 +44,8 @@ function drawLine(app, row, index, notes) {
   const machine = isMachineCode(app.stage);
   const assembled = machine ? (app.backend?.notes ?? []) : [];
   const open = notes.filter((note) => related || note.level !== "info" || assembled.includes(note));
-  return [node, ...open.map(drawNote)];
+  const time = related && row.why && drawNote({ level: "warning", stage: "profile", message: row.why });
+  return [node, time, ...open.map(drawNote)];
 }
 
 export class SourceView {
