@@ -7,7 +7,7 @@ import torch
 
 import tileworkbench as tw
 from tileworkbench import kernels, runtime
-from tileworkbench.kernels import reference
+from tileworkbench.kernels import _fitting, reference
 
 CASES = [
     ("add", [(3, 1001)] * 2),
@@ -112,3 +112,33 @@ def test_shapes_that_do_not_fit_are_named(name, shapes):
     with pytest.raises(ValueError, match=f"{name} needs") as error:
         getattr(kernels, name)(*map(torch.zeros, shapes))
     assert str(shapes[1]) in str(error.value)
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize(
+    ("arch", "name", "shapes"),
+    [
+        ("sm_80", "matmul", [(4096, 4096)] * 2),
+        ("sm_89", "transpose", [(8191, 8193)]),
+        ("sm_120", "causal_attention", [(4, 16, 4096, 64)] * 3),
+    ],
+)
+def test_default_tiles_do_not_spill_on_other_targets(arch, name, shapes, monkeypatch):
+    launched = []
+    monkeypatch.setattr(
+        "tileworkbench.tile.launch", lambda _, grid, *rest: launched.append(tw.compile(*rest))
+    )
+    with runtime.compile_options(arch=arch):
+        getattr(kernels, name)(*(torch.empty(shape, dtype=torch.bfloat16, device="meta") for shape in shapes))
+    assert [(each.arch, each.resources.spill_bytes) for each in launched] == [(arch, 0)]
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"), [CASES[i] for i in (1, 5, 11, 12, 15, 16)], ids=lambda value: str(value)[:16]
+)
+def test_the_smallest_default_tiles_are_right_too(name, shapes, monkeypatch):
+    monkeypatch.setattr(_fitting, "_chosen", {})
+    monkeypatch.setattr(_fitting, "_least_spilling", lambda choices: (len(choices) - 1, True))
+    with runtime.compile_options(arch="sm_80"):
+        assert_matches(name, *map(torch.randn, shapes))
+    assert _fitting._chosen

@@ -8,6 +8,7 @@ import math
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench.kernels._fitting import Choice, first_fitting, has_large_tiles
 from tileworkbench.kernels._host import power_of_two, require
 
 State = tuple[ct.Tile, ct.Tile, ct.Tile]
@@ -90,11 +91,15 @@ def causal_attention(
     need = "causal_attention needs q, k and v as (batch, heads, sequence, dim), k's heads dividing q's"
     require(fits, need, q, k, v)
     out = q.new_empty(q.shape)
+    batch, heads, sequence, dim = q.shape
+
+    def choice(rows: int) -> Choice:
+        args = (q, k, v, out, _scale(dim), rows, max(16, power_of_two(dim)))
+        return Choice((ct.cdiv(sequence, rows), heads, batch), causal_attention_kernel, args)
+
     if out.numel():
-        batch, heads, sequence, dim = q.shape
-        tile = tile or (128 if dim <= 128 and q.element_size() <= 2 else 64)
-        args = (q, k, v, out, _scale(dim), tile, max(16, power_of_two(dim)))
-        ct.launch(None, (ct.cdiv(sequence, tile), heads, batch), causal_attention_kernel, args)
+        large = dim <= 128 and q.element_size() <= 2 and has_large_tiles(q)
+        ct.launch(None, *first_fitting(choice, [tile] if tile else [128] * large + [64, 32, 16]))
     return out
 
 
@@ -138,7 +143,9 @@ def decode_merge_kernel(
     ct.store(out, (head, 0), (total / ct.sum(shares)).astype(out.dtype))
 
 
-def decode_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, tile: int = 64) -> torch.Tensor:
+def decode_attention(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, tile: int | None = None
+) -> torch.Tensor:
     """Attention from one token, `q` (batch, heads, dim), to a cache (batch, key heads, length, dim).
 
     The cache is split between blocks, so that a small batch still fills the GPU.
@@ -151,13 +158,18 @@ def decode_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, tile:
         return out
     batch, shared, length, dim = k.shape
     group, width = q.shape[1] // shared, max(16, power_of_two(dim))
-    steps = ct.cdiv(ct.cdiv(length, tile), min(64, ct.cdiv(256, batch * shared)))
-    count = ct.cdiv(length, steps * tile)
+    tiles = [tile] if tile else [64, 32, 16]
+    keys = tiles[0] * ct.cdiv(ct.cdiv(length, tiles[0]), min(64, ct.cdiv(256, batch * shared)))
+    count = ct.cdiv(length, keys)
     parts = q.new_empty((batch, shared, group, count, dim), dtype=torch.float32)
     log_masses = parts.new_empty(parts.shape[:-1])
-    args = (q.reshape(batch, shared, group, dim), k, v, parts, log_masses, _scale(dim), steps)
-    sizes = (max(16, power_of_two(group)), tile, width)
-    ct.launch(None, (count, shared, batch), decode_part_kernel, (*args, *sizes))
+    args = (q.reshape(batch, shared, group, dim), k, v, parts, log_masses, _scale(dim))
+
+    def choice(rows: int) -> Choice:
+        sizes = (keys // rows, max(16, power_of_two(group)), rows, width)
+        return Choice((count, shared, batch), decode_part_kernel, (*args, *sizes))
+
+    ct.launch(None, *first_fitting(choice, tiles))
     merged = (parts.view(-1, count, dim), log_masses.view(-1, count), out.view(-1, dim))
     ct.launch(None, (batch * q.shape[1],), decode_merge_kernel, (*merged, power_of_two(count), width))
     return out

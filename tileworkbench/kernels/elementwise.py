@@ -3,6 +3,7 @@
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench.kernels._fitting import Choice, first_fitting
 from tileworkbench.kernels._host import power_of_two, require
 
 
@@ -33,10 +34,15 @@ def transpose(x: torch.Tensor, *, tile: int | None = None) -> torch.Tensor:
     """A contiguous copy of a matrix's transpose."""
     require(x.ndim == 2, "transpose needs a matrix", x)
     out = x.new_empty(x.shape[::-1])
-    tile = tile or (128 if x.element_size() <= 2 else 64)
+
+    def choice(side: int) -> Choice:
+        grid = (ct.cdiv(x.shape[0], side) * ct.cdiv(x.shape[1], side),)
+        return Choice(grid, transpose_kernel, (x, out, side))
+
     if out.numel():
-        grid = (ct.cdiv(x.shape[0], tile) * ct.cdiv(x.shape[1], tile),)
-        ct.launch(None, grid, transpose_kernel, (x, out, tile))
+        ct.launch(
+            None, *first_fitting(choice, [tile] if tile else [128, 64] if x.element_size() <= 2 else [64, 32])
+        )
     return out
 
 

@@ -6,7 +6,7 @@
 import torch
 
 import tileworkbench.tile as ct
-from tileworkbench.kernels._host import ROW_CHUNK, WIDEST_ROW, require, row_tile, rows_of
+from tileworkbench.kernels._host import by_rows, require, rows_of
 
 
 def load_float(x: ct.Array, at: tuple[int, ...], shape: tuple[int, ...]) -> ct.Tile:
@@ -42,12 +42,8 @@ def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6) -> torch.
     rows = rows_of(x)
     require(weight.shape == x.shape[-1:], "rms_norm needs one weight for each column", x, weight)
     out = rows.new_empty(rows.shape)
-    args = (rows, weight, out, float(eps))
-    if out.numel() and rows.shape[1] > WIDEST_ROW:
-        ct.launch(None, (len(rows),), long_rms_norm_kernel, (*args, ROW_CHUNK))
-    elif out.numel():
-        height, width = row_tile(rows.shape[1])
-        ct.launch(None, (ct.cdiv(len(rows), height),), rms_norm_kernel, (*args, height, width))
+    if out.numel():
+        ct.launch(None, *by_rows(rms_norm_kernel, long_rms_norm_kernel, (rows, weight, out, float(eps))))
     return out.view(x.shape)
 
 
@@ -98,10 +94,8 @@ def layer_norm(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, eps: f
     fits = weight.shape == bias.shape == x.shape[-1:]
     require(fits, "layer_norm needs one weight and one bias for each column", x, weight, bias)
     out = rows.new_empty(rows.shape)
-    args = (rows, weight, bias, out, float(eps))
-    if out.numel() and rows.shape[1] > WIDEST_ROW:
-        ct.launch(None, (len(rows),), long_layer_norm_kernel, (*args, ROW_CHUNK))
-    elif out.numel():
-        height, width = row_tile(rows.shape[1])
-        ct.launch(None, (ct.cdiv(len(rows), height),), layer_norm_kernel, (*args, height, width))
+    if out.numel():
+        ct.launch(
+            None, *by_rows(layer_norm_kernel, long_layer_norm_kernel, (rows, weight, bias, out, float(eps)))
+        )
     return out.view(x.shape)

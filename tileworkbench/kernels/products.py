@@ -3,6 +3,7 @@
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench.kernels._fitting import Choice, first_fitting, has_large_tiles
 from tileworkbench.kernels._host import require
 
 BAND = 16
@@ -71,25 +72,35 @@ def _count_tiles(out: torch.Tensor, tile: Tile) -> int:
     return out.shape[:-2].numel() * ct.cdiv(out.shape[-2], tile[0]) * ct.cdiv(out.shape[-1], tile[1])
 
 
-def _choose_tile(out: torch.Tensor) -> Tile:
-    """The largest tile that is mostly inside the matrix and leaves few processors idle."""
+def _tiles(out: torch.Tensor) -> list[Tile]:
+    """From the largest that is mostly inside the matrix and leaves few processors idle."""
     depth = 128 // out.element_size()
-    for tile in ((128, 256, depth), (128, 128, depth)):
-        inside = 2 * out.shape[-2] > tile[0] and 2 * out.shape[-1] > tile[1]
-        if inside and _count_tiles(out, tile) >= 0.9 * _processors(out):
-            return tile
-    return 64, 64, depth
+    tiles = [
+        (128, 256, depth),
+        (128, 128, depth),
+        (64, 64, depth),
+        (64, 64, depth // 2),
+        (32, 32, depth // 2),
+    ]
+    for first in range(0 if has_large_tiles(out) else 1, 2):
+        inside = 2 * out.shape[-2] > tiles[first][0] and 2 * out.shape[-1] > tiles[first][1]
+        if inside and _count_tiles(out, tiles[first]) >= 0.9 * _processors(out):
+            return tiles[first:]
+    return tiles[2:]
 
 
 def _multiply(kernel: ct.kernel, a: torch.Tensor, b: torch.Tensor, tile: Tile | None) -> torch.Tensor:
     out = a.new_empty((*a.shape[:-1], b.shape[-1]))
     if not a.numel() or not b.numel():
         return out.zero_()
-    tile = tile or _choose_tile(out)
-    blocks = _count_tiles(out, tile)
-    if kernel is persistent_matmul_kernel:
-        blocks = min(blocks, _processors(a))
-    ct.launch(None, (blocks,), kernel, (a, b, out, *tile))
+
+    def choice(tile: Tile) -> Choice:
+        blocks = _count_tiles(out, tile)
+        if kernel is persistent_matmul_kernel:
+            blocks = min(blocks, _processors(a))
+        return Choice((blocks,), kernel, (a, b, out, *tile))
+
+    ct.launch(None, *first_fitting(choice, [tile] if tile else _tiles(out)))
     return out
 
 

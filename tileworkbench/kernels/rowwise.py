@@ -8,7 +8,7 @@ import math
 import torch
 
 import tileworkbench.tile as ct
-from tileworkbench.kernels._host import ROW_CHUNK, WIDEST_ROW, power_of_two, require, row_tile, rows_of
+from tileworkbench.kernels._host import ROW_CHUNK, by_rows, power_of_two, require, rows_of
 
 LOG2_E = math.log2(math.e)
 LOWEST = torch.finfo(torch.float32).min
@@ -57,11 +57,8 @@ def softmax(x: torch.Tensor) -> torch.Tensor:
     """Softmax over the last axis."""
     rows = rows_of(x)
     out = rows.new_empty(rows.shape)
-    if out.numel() and rows.shape[1] > WIDEST_ROW:
-        ct.launch(None, (len(rows),), long_softmax_kernel, (rows, out, ROW_CHUNK))
-    elif out.numel():
-        height, width = row_tile(rows.shape[1])
-        ct.launch(None, (ct.cdiv(len(rows), height),), softmax_kernel, (rows, out, height, width))
+    if out.numel():
+        ct.launch(None, *by_rows(softmax_kernel, long_softmax_kernel, (rows, out)))
     return out.view(x.shape)
 
 
