@@ -188,7 +188,7 @@ def test_a_plan_that_would_hang_is_replaced():
     compilation = planned(sum_until_empty, args)
     assert entry(compilation.function) == {"occupancy": 4}
     assert entry(compilation.final.function) == {}
-    assert "would hang" in remarks(compilation.final)[0].message
+    assert "faulty code" in remarks(compilation.final)[0].message
     assert compilation.cubin == planned(sum_until_empty, args, planning=False).cubin
 
     exported = io.BytesIO()
@@ -198,8 +198,8 @@ def test_a_plan_that_would_hang_is_replaced():
     ct.compilation.export_kernel(sum_until_empty, [signature], exported, **options)
     assert entry(bytecode.read(exported.getvalue()).functions[0]) == {}
 
-    with pytest.raises(ct.TileCompilerExecutionError, match="would hang"):
-        planned(sum_until_empty.replace_hints(occupancy=4), args).assemble()
+    hinted = planned(sum_until_empty.replace_hints(occupancy=4), args)
+    assert entry(hinted.final.function) == {"occupancy": 4} and "setmaxnreg" not in hinted.ptx
 
 
 @ct.kernel

@@ -40,7 +40,12 @@ def product(a, b, c, N: ct.Constant[int]):
 def test_stages_follow_the_pipeline_and_keep_their_text():
     compilation = tw.compile(double, (X,), disabled_passes=["cse"])
     names = [stage.name for stage in compilation.stages]
-    assert names == ["front end", *(step.name for step in passes.PIPELINE if step.name != "cse"), "planning"]
+    assert names == [
+        "front end",
+        *(step.name for step in passes.PIPELINE if step.name != "cse"),
+        "workarounds",
+        "planning",
+    ]
     assert "load_view_tko" in compilation.stages[-1].text and "array_load" in compilation.stages[0].text
     assert "cse" in [stage.name for stage in compilation.recompile(disabled_passes=()).stages]
 
@@ -111,7 +116,7 @@ def test_a_dtype_that_the_target_lacks_is_an_error_at_its_line_but_interprets():
 
 
 @pytest.mark.toolchain
-def test_moving_a_kernel_reuses_the_cubin_and_maps_to_the_new_lines(tileiras, define, monkeypatch):
+def test_moving_a_kernel_reuses_the_cubin_and_maps_to_the_new_lines(tileiras, define, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_HOME", "/an/older/toolkit")
     runs = tileiras()
     tw.compile(define(SOURCE)["kernel"], (X,)).assemble()

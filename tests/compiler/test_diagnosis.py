@@ -4,6 +4,7 @@ import concurrent.futures
 import dataclasses
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -103,3 +104,18 @@ def test_interrupting_the_wait_for_another_threads_assembler_stops_it(tileiras):
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             compilation.assemble()
         assert isinstance(background.exception(), toolchain.Cancelled) and compilation.error is None
+
+
+def test_one_failure_of_the_machine_is_not_blamed_on_the_kernel(tileiras, tmp_path):
+    once = shlex.quote(str(tmp_path / "once"))
+    runs = tileiras(f"if [ ! -e {once} ]; then touch {once}; kill -KILL $$; fi")
+    assert compiled().cubin and runs() == 2
+
+
+def test_a_killed_assembler_is_not_remembered(tileiras):
+    tileiras("kill -KILL $$")
+    compilation = compiled()
+    with pytest.raises(ct.TileCompilerExecutionError, match="killed from outside"):
+        compilation.assemble()
+    tileiras()
+    assert compilation.cubin

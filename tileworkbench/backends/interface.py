@@ -23,7 +23,7 @@ class Backend(ABC):
     3. `source` prints the last stage.
     4. `assemble` runs NVIDIA's compiler.
 
-    Only the first step runs before it is needed. If the machine code spills or would hang, all four run
+    Only the first step runs before it is needed. If the machine code spills or is faulty, all four run
     again with that in `context.spills`, until they give nothing new.
     """
 

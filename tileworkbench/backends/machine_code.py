@@ -36,10 +36,10 @@ class LaunchShape:
 
 
 class MachineCode:
-    """A kernel's cubin. A back end may add `remarks` of its own, and say that the code `hangs`."""
+    """A kernel's cubin. A back end may add `remarks` of its own, and find a `fault` in the code."""
 
-    hangs: str | None = None
-    """Why the code is sure to hang, and what the user can do about it."""
+    fault: str | None = None
+    """Why the code must not run, to follow "code that"."""
 
     def __init__(
         self,
@@ -47,8 +47,11 @@ class MachineCode:
         symbol: str,
         origin: Origin,
         launch_shape: LaunchShape = LaunchShape(),
+        loc: Loc | None = None,
     ) -> None:
         self.assembled, self.origin, self.launch_shape = assembled, origin, launch_shape
+        self.loc = loc
+        """The kernel's own place, to which a profiler charges what belongs to no op."""
         self.seconds = assembled.seconds
         self.reader = toolchain.Cubin(assembled.cubin, symbol)
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from .. import bytecode, toolchain
+from ..backends.tileiras.workarounds import with_printf_escaped
+from ..ir import Function
 from ..ir.attributes import OCCUPANCY
 from ..ir.errors import TileCompilerExecutionError
 from .compilation import Compilation
@@ -14,8 +16,10 @@ DebugInfo = Literal["line", "full", "none"]
 def export_bytecode(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
     if toolchain.available():  # only the cubin shows whether a planned occupancy would hang
         compilations = [each.final if _has_planned_occupancy(each) else each for each in compilations]
-    first = compilations[0]
-    functions = [compilation.function for compilation in compilations]
+    return _module([each.function for each in compilations], compilations[0], debug_info)
+
+
+def _module(functions: Sequence[Function], first: Compilation, debug_info: DebugInfo) -> bytes:
     return bytecode.write(functions, first.bytecode_version, arch=first.arch, debug_info=debug_info)
 
 
@@ -28,8 +32,8 @@ def _has_planned_occupancy(compilation: Compilation) -> bool:
 
 
 def export_cubin(compilations: Sequence[Compilation], debug_info: DebugInfo) -> bytes:
-    compilations = [each.final for each in compilations]  # replans, and explains a failure
-    first, module = compilations[0], export_bytecode(compilations, debug_info)
+    first = compilations[0]
+    module = _module([with_printf_escaped(each.final.function) for each in compilations], first, debug_info)
     try:
         return toolchain.assemble(
             module, str(first.arch), opt_level=first.opt_level, debug_info=debug_info

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..ir import Function, Loc, Op, Version
 from ..ir.rewriter import Remark, Rule, rewrite
 
-HANGS = 1 << 30
-"""Stands for the spilled bytes of a plan whose cubin would hang, which is worse than any spill."""
+FAULTY = 1 << 30
+"""Stands for the spilled bytes of a plan whose cubin is faulty, which is worse than any spill."""
 
 
 @dataclass
@@ -20,13 +21,15 @@ class Context:
     version: Version = Version.V13_5
     planning: bool = True
     spills: tuple[int, ...] = ()
-    """The bytes that each earlier plan spilled, or `HANGS`."""
+    """The bytes that each earlier plan spilled, or `FAULTY`."""
     remarks: list[Remark] = field(default_factory=list)
     fast_math: bool = False
     """Whether a back end may approximate."""
     opt_level: int = 3
     old_driver: int | None = None
     """The CUDA version of the GPU's driver, such as 12040, if that is too old for some back end."""
+    setback: Literal["failure", "fault"] | None = None
+    """Set for a last try: NVIDIA's compiler has failed on every plan, or made faulty code of it."""
 
     def applied(self, op: Op | None, message: str) -> None:
         """Records a change, at `op` or else about the whole kernel."""

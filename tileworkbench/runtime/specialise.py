@@ -22,7 +22,8 @@ def array_constraint(
     first = arrays[0]
     if any((array.dtype, len(array.shape)) != (first.dtype, len(first.shape)) for array in arrays):
         raise TypeError("holds arrays that differ in dtype or rank: pass those as a tuple")
-    aligned = all(array.address % ALIGNMENT == 0 for array in arrays)
+    # TMA cannot describe an empty array, and tileiras uses it only on one that is said to be aligned.
+    aligned = all(array.address % ALIGNMENT == 0 and 0 not in array.shape for array in arrays)
     layouts = frozenset((array.shape, array.strides) for array in arrays)
     return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes)
 

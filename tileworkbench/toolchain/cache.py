@@ -54,11 +54,22 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, payload: bytes) -> None:
     """Keeps `payload` if it can: a full or read-only disk costs time later, not the result now."""
-    path, limit = _path(key), _limit()
+    _write(_path(key), _checksum(key, payload) + payload)
+
+
+def source_file(text: str) -> Path:
+    """A file that holds `text`, for tools that read source from the disk. It ages like an entry."""
+    path = _path(make_key(text)[:16]).with_suffix(".py")
+    _write(path, text.encode(errors="replace"))
+    return path
+
+
+def _write(path: Path, payload: bytes) -> None:
+    limit = _limit()
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".entry", delete=False) as draft:
-            draft.write(_checksum(key, payload) + payload)
+            draft.write(payload)
         os.replace(draft.name, path)
         # Listing a large cache is slow, so it happens at a process's first write and then now and again.
         slack = limit / _TRIMS_PER_FILL
@@ -72,7 +83,7 @@ def store(key: str, payload: bytes) -> None:
 def _trim(folder: Path, limit: float) -> None:
     """Keeps the most recently used entries that fit. Drafts of writers that died age out too."""
     entries = []
-    for path in folder.glob("*.entry"):
+    for path in (*folder.glob("*.entry"), *folder.glob("*.py")):
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
             entries.append((status.st_mtime_ns, status.st_size, path))

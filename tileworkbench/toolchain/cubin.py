@@ -4,19 +4,18 @@ import bisect
 import collections
 import io
 import itertools
-import math
 import re
 import struct
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from elftools.dwarf.lineprogram import LineProgram
-from elftools.dwarf.structs import DWARFStructs
 from elftools.elf.elffile import ELFFile
 
-from . import process
+from . import line_table, process
 from .tools import ToolchainMissing, find_program
 
 # Records of the .nv.info sections.
@@ -25,7 +24,7 @@ _THREADS, _FRAME_SIZE, _REGISTERS, _ANNOTATIONS = 0x10, 0x11, 0x2F, 0x55
 _SPILL_ANNOTATION = 1
 
 NumberedLine = tuple[str, int]
-"""A line of assembly, and the line of the bytecode's debug information behind it, or 0."""
+"""A line of assembly, and the line that NVIDIA's compiler was given for it, or 0."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,17 @@ class Cubin:
     def __init__(self, data: bytes, symbol: str) -> None:
         self.data = data
         self._symbol = symbol
-        self._headers = {
-            section.name: section.header for section in ELFFile(io.BytesIO(data)).iter_sections()
-        }
+        self._elf = ELFFile(io.BytesIO(data))
+        self._headers = {section.name: section.header for section in self._elf.iter_sections()}
 
     def _section(self, name: str) -> bytes:
         header = self._headers.get(name)
         return self.data[header.sh_offset : header.sh_offset + header.sh_size] if header else b""
+
+    @property
+    def code(self) -> bytes:
+        """The kernel's instructions."""
+        return self._section(f".text.{self._symbol}")
 
     @cached_property
     def _records(self) -> dict[int, list[tuple[int, ...]]]:
@@ -87,50 +90,71 @@ class Cubin:
             threads=largest(_THREADS, 0),
         )
 
-    def registers_short(self, worker_warps: int) -> int:
-        """How many registers the workers would wait for in vain; 0 unless the kernel is sure to hang.
-
-        A block with helper warps starts with equal shares. The helpers then give registers back, and the
-        workers wait until they can take their larger share from that pool. Given an occupancy, `tileiras`
-        13.5 sizes the share for one group of helpers even where it made two.
-        """
-        found = re.findall(rb"setmaxnreg\.(inc|dec)\S*\s+(\d+)", self._section(".nv_debug_ptx_txt"))
-        taken, kept = ([int(count) for kind, count in found if kind == way] for way in (b"inc", b"dec"))
-        if not taken:
-            return 0
-        threads, workers = self.resources.threads, 32 * max(worker_warps, 4)
-        needed = workers * min(taken) + (threads - workers) * min(kept, default=0)
-        return max(needed - threads * math.ceil(self.resources.registers / 8) * 8, 0)
-
     def spills_by_line(self) -> collections.Counter[int]:
         """How many instructions spill or reload a register, for each line."""
         return collections.Counter(map(self._line_at, self._spill_addresses))
 
     def _line_table(self, section: str) -> list[tuple[int, int]]:
         """Addresses in rising order, each with its line."""
-        if not (data := self._section(section)):
-            return []
-        stream, structs = io.BytesIO(data), DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
-        header = structs.Dwarf_lineprog_header.parse_stream(stream)
-        program = LineProgram(header, stream, structs, 10 + header.header_length, 4 + header.unit_length)
-        states = (entry.state for entry in program.get_entries() if entry.state)
-        return sorted({state.address: state.line for state in states if not state.end_sequence}.items())
+        rows = line_table.read(self._section(section))
+        return sorted({row.address: row.line for row in rows if not row.ends}.items())
+
+    def with_places(self, place_of: Callable[[int], line_table.Place]) -> bytes:
+        """The cubin, with a line table that names `place_of(line)` for each line. The code is the same."""
+        old = self._headers.get(".debug_line")
+        if old is None:
+            return self.data
+        table, starts = line_table.relocated(self._section(".debug_line"), place_of)
+        data, elf, structs = bytearray(self.data), self._elf.header, self._elf.structs
+
+        def change(offset: int, layout: Any, **fields: int) -> None:
+            record = layout.parse(bytes(data[offset : offset + layout.sizeof()]))
+            record.update(fields)
+            data[offset : offset + layout.sizeof()] = layout.build(record)
+
+        relocations = self._headers.get(".rela.debug_line") or self._headers[".rel.debug_line"]
+        entries = range(
+            relocations.sh_offset, relocations.sh_offset + relocations.sh_size, relocations.sh_entsize
+        )
+        for entry, start in zip(sorted(entries, key=lambda at: struct.unpack_from("<Q", data, at)), starts):
+            struct.pack_into("<Q", data, entry, start)
+        # A cubin is loaded with no length, and ends with its headers. So the new section goes before them.
+        added = table.ljust(-(-len(table) // 8) * 8, b"\0")
+        index = self._elf.get_section_index(".debug_line")
+        change(
+            elf.e_shoff + index * elf.e_shentsize, structs.Elf_Shdr, sh_offset=elf.e_shoff, sh_size=len(table)
+        )
+        for i, segment in enumerate(self._elf.iter_segments()):
+            if segment["p_offset"] == elf.e_phoff:
+                change(elf.e_phoff + i * elf.e_phentsize, structs.Elf_Phdr, p_offset=elf.e_phoff + len(added))
+        change(0, structs.Elf_Ehdr, e_shoff=elf.e_shoff + len(added), e_phoff=elf.e_phoff + len(added))
+        data[elf.e_shoff : elf.e_shoff] = added
+        return bytes(data)
 
     @cached_property
     def _source_table(self) -> list[tuple[int, int]]:
         return self._line_table(".debug_line")
 
+    @property
+    def lines(self) -> set[int]:
+        """The lines that gave any instruction."""
+        return {line for _, line in self._source_table}
+
     def _line_at(self, address: int) -> int:
         row = bisect.bisect_right(self._source_table, address, key=lambda row: row[0])
         return self._source_table[row - 1][1] if row else 0
+
+    @cached_property
+    def embedded_ptx(self) -> str:
+        embedded, _, _tile_ir = self._section(".nv_debug_ptx_txt").partition(b".nv_intermediate_source")
+        return embedded.decode(errors="replace").replace("\0", "\n")
 
     def ptx(self) -> list[NumberedLine]:
         """The embedded PTX has blank lines in place of its `.loc` directives.
 
         So the instructions between two blanks share a source line, which their machine code tells.
         """
-        embedded, _, _tile_ir = self._section(".nv_debug_ptx_txt").partition(b".nv_intermediate_source")
-        text = embedded.decode(errors="replace").split("\0")
+        text = self.embedded_ptx.split("\n")
         votes = collections.defaultdict(list)
         for address, ptx_line in self._line_table(".nv_debug_line_sass"):
             votes[ptx_line].append(self._line_at(address))

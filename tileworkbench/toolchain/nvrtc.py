@@ -2,6 +2,8 @@
 
 import functools
 import re
+import signal
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -80,3 +82,6 @@ def _compile(code: str, flags: Sequence[str]) -> Assembled:
         return Assembled(read("CUBIN"), text("ProgramLog"), time.perf_counter() - start, text("PTX"))
     finally:
         _call("nvrtcDestroyProgram", program)
+        if sys.platform != "win32":
+            # NVRTC puts Python's handler back with SA_RESTART, after which Ctrl-C would end no wait.
+            signal.siginterrupt(signal.SIGINT, True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
 _OUTPUT_LINES_SHOWN = 12
+_KILLED = (-9, -15)
 _running: dict[subprocess.Popen[str], bool] = {}
 """The tools now running, and whether each has been cancelled."""
 
@@ -25,6 +26,11 @@ class ToolFailure(Exception):
     timeout: float | None = None
 
     @property
+    def killed(self) -> bool:
+        """Whether another process, or the system, ended it."""
+        return self.status in _KILLED
+
+    @property
     def quoted(self) -> str:
         """The start of the output, to stand in a message."""
         return "".join(f"  > {line[:300]}\n" for line in self.output.splitlines()[:_OUTPUT_LINES_SHOWN])
@@ -33,6 +39,8 @@ class ToolFailure(Exception):
         name = Path(self.command[0]).name
         if self.status is None:
             return f"{name} was stopped after {self.timeout:g} s"
+        if self.killed:
+            return f"{name} was killed"
         if self.status < 0:
             return f"{name} crashed ({signal.strsignal(-self.status)})"
         return f"{name} failed with status {self.status}"

@@ -1,4 +1,4 @@
-"""NVIDIA's back end: our plan for a kernel's hints, then bytecode through `tileiras`."""
+"""NVIDIA's back end: workarounds and our plan for a kernel's hints, then bytecode through `tileiras`."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from ...ir.errors import TileError
 from ...passes import Context
 from ..interface import Backend
 from ..machine_code import AssemblyLine, MachineCode
-from . import diagnosis, planning
+from . import diagnosis, planning, workarounds
 from .machine_code import TileirasCode
 
 
@@ -16,7 +16,7 @@ class Tileiras(Backend):
     name = "tileiras"
     architectures = toolchain.ARCHITECTURES
     oldest_driver = 13000
-    passes = (planning.PASS,)
+    passes = (workarounds.PASS, planning.PASS)
 
     def missing(self) -> str | None:
         try:
@@ -31,5 +31,4 @@ class Tileiras(Backend):
     def explain(
         self, failure: toolchain.ToolFailure, function: Function, context: Context, tried: str
     ) -> TileError:
-        diagnosis.check_installation(str(context.arch), context.version)
         return diagnosis.explain(failure, function, context, tried)

@@ -11,9 +11,11 @@ from functools import cached_property, partial
 
 from ... import bytecode, toolchain
 from ...ir import Block, Function, Loc, Op, Version
-from ...ir.attributes import WARPS, hints_for
+from ...ir.attributes import WARPS
 from ...passes import Context, Remark
 from ..machine_code import MachineCode
+from .faults import find_fault
+from .workarounds import with_printf_escaped
 
 _FILE = "kernel".ljust(200, "_")
 """Long, to leave room for the real path in the messages of assertions."""
@@ -59,15 +61,11 @@ class TileirasCode(MachineCode):
 
     def __init__(self, function: Function, context: Context) -> None:
         arch, version = str(context.arch), context.version
-        numbered = bytecode.write([_numbered(function, version)], version, arch=arch)
+        numbered = bytecode.write([with_printf_escaped(_numbered(function, version))], version, arch=arch)
         assembled = toolchain.assemble(numbered, arch, opt_level=context.opt_level)
-        super().__init__(assembled, function.name, partial(_origin, function))
+        super().__init__(assembled, function.name, partial(_origin, function), loc=function.loc)
         self.function = function
-        if self.reader.registers_short(hints_for(function.hints, arch).get(WARPS, 0)):
-            self.hangs = (
-                "With these hints tileiras makes a kernel that would hang: its workers wait for more "
-                "registers than the block has. Remove the occupancy hint"
-            )
+        self.fault = find_fault(self.reader.embedded_ptx, self.reader.resources, function, arch)
 
     @cached_property
     def cubin(self) -> bytes:
@@ -83,7 +81,11 @@ class TileirasCode(MachineCode):
     def remarks(self) -> list[Remark]:
         """The choices of `tileiras`, then where it spills."""
         choices = [
-            Remark("declined" if outcome in _DECLINED else "choice", message, *self.origin(line))
+            Remark(
+                "declined" if outcome in _DECLINED else "choice",
+                _MENTION.sub("", message),
+                *self.origin(line),
+            )
             for outcome, message, line in toolchain.parse_remarks(self.assembled.remarks)
         ]
         return choices + super().remarks

@@ -11,7 +11,7 @@ from ....ir import Function, Op, ops
 from ....ir.attributes import OCCUPANCY, WARPS, hints_for
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
-from ....passes.base import HANGS
+from ....passes.base import FAULTY
 from . import hopper, pointer_loads
 from .plan import Choice, Plan
 from .workload import Workload, array_of
@@ -51,9 +51,7 @@ def _first_that_fits(plans: Sequence[Plan], function: Function, context: Context
     for spilled, following in zip(context.spills, plans[1:]):
         if spilled <= plan.spill_allowance:
             break
-        fault = (
-            "would hang, waiting for registers" if spilled == HANGS else f"spilled {spilled} bytes a thread"
-        )
+        fault = "gave faulty code" if spilled == FAULTY else f"spilled {spilled} bytes a thread"
         context.choice(None, f"Replanned: an earlier plan {fault}", function.loc)
         plan = following
     return plan
