@@ -72,6 +72,7 @@ class Workspace:
         if not isinstance(subject, BaseView):
             subject = BytecodeView(subject) if isinstance(subject, bytes) else View(subject)
         self._numbers[key] = len(self.views)
+        self._profiles[len(self.views)] = int(subject.heat is not None)
         self.views.append(subject)
 
     @property
