@@ -11,11 +11,12 @@ __version__ = "0.1.0"
 # Each name loads its package on first use, so that importing the workbench stays quick.
 _EXPORTS = {
     "compiler": ("Compilation",),
-    "runtime": ("compile", "device"),
+    "runtime": ("compile", "compile_options", "device"),
     "debugger": ("debug", "inspect"),
     "checking": ("check", "check_awkward", "check_stages"),
     "speed.benchmark": ("bench", "sweep"),
     "speed.tuning": ("tune",),
+    "standalone.torch_ops": ("torch_op",),
     "notebook": ("load_ipython_extension",),
     "notebook.cell": ("run_cell",),
 }

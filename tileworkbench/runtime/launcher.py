@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Compilation
+from ..standalone import dry_run
 from . import devices, gpu, history, host, launch_cache
 from .arguments import Bound, arrays_in, bind
 from .arrays import Memory, is_foreign, is_jax, is_tensor, read_array
@@ -138,6 +139,9 @@ def _launch_thoroughly(
 ) -> None:
     if args is _MISSING:
         raise TypeError("ct.launch takes (stream, grid, kernel, args); the stream may be None, and args ().")
+    if instead := dry_run.substitute():
+        instead(kernel, args)
+        return
     this = prepare(kernel, grid, args, stream)
     _refuse_read_only(this)
     told: list[Observer] = []

@@ -1,0 +1,1 @@
+from tests.small_kernels import device, kernels, randn  # noqa: F401
