@@ -303,14 +303,6 @@ def test_an_empty_subscript_changes_nothing(printed):
     assert printed("print(ct.load(vector, (0,), (2,))[()])") == "[0, 1]"
 
 
-def test_the_jax_bridge_says_that_it_is_not_supported():
-    with as_cuda_tile():
-        from cuda.tile.jax import OutputPlaceholder, cutile_call
-    for name in (OutputPlaceholder, cutile_call):
-        with pytest.raises(ct.TileUnsupportedFeatureError, match="JAX bridge is not supported"):
-            name((4,))
-
-
 def test_private_names_that_programs_import():
     with as_cuda_tile():
         from cuda.tile._bytecode.version import BytecodeVersion

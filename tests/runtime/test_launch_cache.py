@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import itertools
+import struct
 
 import numpy as np
 import pytest
@@ -54,6 +55,8 @@ def facts(args):
 
 class Packer:
     """Stands for a call to the driver, and holds the facts of the launch that it was made for."""
+
+    grid = (1,)
 
     def __init__(self, args):
         self.facts = facts(args)[0]
@@ -108,6 +111,18 @@ def test_tensors_that_cannot_be_passed_are_left_to_the_thorough_path():
     freed.untyped_storage().resize_(0)
     assert find((pair.imag, 1))
     assert not any(find((bad, 1)) for bad in (pair.conj().imag, BASE.to_sparse(), freed))
+
+
+def test_scalars_are_packed_again_after_a_refusal_or_a_change_of_sign():
+    def pack(address, count, zero):
+        packed[:] = count, str(zero)
+        struct.pack("i", count)
+
+    find, packed = keeping(((BASE, 1, 0.0), 1)), []
+    find(((BASE, 1, 0.0), 1)).call.pack = pack
+    assert find(((BASE, 1, -0.0), 1)) and packed == [1, "-0.0"]
+    assert find(((BASE, 1, 2.0), 1)) and not find(((BASE, 2**31, 2.0), 1))
+    assert find(((BASE, 1, 2.0), 1)) and packed == [1, "2.0"]
 
 
 def test_a_repeat_traces_its_own_memory_and_advances_only_what_it_writes():

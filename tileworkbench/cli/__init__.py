@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import __version__
 from . import doctor, run, tutorials
 
-_FLAGS = {"run": ["--no-planning"], "tutorials": ["--no-open"]}
+_FLAGS = {"run": ["--no-planning", "--emulate-cuda"], "tutorials": ["--no-open"]}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,6 +18,9 @@ def _parser() -> argparse.ArgumentParser:
 
     script = commands.add_parser("run", help="run a cuTile script, with cuda.tile meaning our language")
     script.add_argument("--no-planning", action="store_true", help="leave hints that the script omits unset")
+    script.add_argument(
+        "--emulate-cuda", action="store_true", help="give torch a pretend GPU; kernels run on the interpreter"
+    )
     script.add_argument("script", type=Path, metavar="SCRIPT")
     script.add_argument(
         "args", nargs=argparse.REMAINDER, metavar="ARGS", help="passed to the script"
@@ -47,5 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = "a script's own go after its name" if options.command == "run" else "it takes none"
         parser.exit(2, f"tileworkbench {options.command} has no flag {unknown[0]}; {advice}.\n")
     if options.command == "run":
-        return run.main(options.script, options.args, planning=not options.no_planning)
+        return run.main(
+            options.script, options.args, planning=not options.no_planning, emulate_cuda=options.emulate_cuda
+        )
     return doctor.main()

@@ -2,12 +2,14 @@
 
 import os
 import runpy
+import shlex
 import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..ir.errors import TileError
+from ..runtime import emulation
 from ..tile.alias import as_cuda_tile
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
@@ -15,7 +17,7 @@ _FOR_CHILDREN = str(Path(__file__).with_name("children"))
 """A process that multiprocessing spawns inherits `sys.path`, but not `sys.modules`."""
 
 
-def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
+def main(script: Path, args: Sequence[str], *, planning: bool, emulate_cuda: bool = False) -> int:
     if not script.is_file():
         print(
             f"tileworkbench run: there is no file {script}; give the path of a Python script.",
@@ -26,11 +28,19 @@ def main(script: Path, args: Sequence[str], *, planning: bool) -> int:
         os.environ["TILEWORKBENCH_PLANNING"] = "0"
     sys.argv = [str(script), *args]
     sys.path[:0] = str(script.resolve().parent), _FOR_CHILDREN
-    with as_cuda_tile():
+    if emulate_cuda:
+        print(f"tileworkbench run: {emulation.LABEL}", file=sys.stderr)
+    with as_cuda_tile(), emulation.emulated_cuda(enabled=emulate_cuda):
         try:
             runpy.run_path(os.path.abspath(script), run_name="__main__")
         except Exception as error:
             _report(error)
+            if not emulate_cuda and emulation.would_help(error):
+                print(
+                    "With no GPU, try: tileworkbench run --emulate-cuda",
+                    shlex.quote(str(script)),
+                    file=sys.stderr,
+                )
             return 1
     return 0
 

@@ -300,13 +300,13 @@ def _constant(value: Any) -> ConstantConstraint | None:
     return ConstantConstraint(dtype) if dtype else None
 
 
-def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Arguments of the same structure, with `change` applied to whatever is not a container."""
+def map_leaves(value: Any, change: Callable[[Any], Any], leaves: tuple[type, ...] = ()) -> Any:
+    """Arguments of the same structure, with `change` applied to `leaves` and to what is no container."""
     if type(value) in (tuple, list):
-        return type(value)(map_leaves(item, change) for item in value)
-    if members_of(value) is None:
+        return type(value)(map_leaves(item, change, leaves) for item in value)
+    if isinstance(value, leaves) or members_of(value) is None:
         return change(value)
-    fields = (map_leaves(getattr(value, name), change) for name in field_names(type(value)))
+    fields = (map_leaves(getattr(value, name), change, leaves) for name in field_names(type(value)))
     return _instance(type(value), fields)
 
 

@@ -148,7 +148,7 @@ def _from_torch(tensor: Any) -> Array:
     return Array(tensor.data_ptr(), shape, tensor.stride(), _dtype(tensor.dtype), device, owner=tensor)
 
 
-def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
+def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
@@ -164,7 +164,7 @@ def _from_bytes(
     dtype = _dtype(foreign)
     itemsize = dtype.bitwidth // 8
     _require_aligned(dtype, address, *(strides or ()))
-    steps = _row_major(shape) if strides is None else tuple(stride // itemsize for stride in strides)
+    steps = row_major(shape) if strides is None else tuple(stride // itemsize for stride in strides)
     return Array(address, tuple(shape), steps, dtype, device, owner=owner)
 
 
@@ -193,7 +193,7 @@ def _from_dlpack(owner: Any) -> Array:
         raise ValueError("is neither on a CUDA device nor on the CPU: move it to one")
     device = "cpu" if tensor.device_type in dlpack.CPU_DEVICES else f"cuda:{tensor.device_id}"
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
-    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else _row_major(shape)
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major(shape)
     address = (tensor.data or 0) + tensor.byte_offset
     dtype = _dtype(tensor.dtype_name)
     _require_aligned(dtype, address)

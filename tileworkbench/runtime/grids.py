@@ -28,4 +28,4 @@ def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:
                 "a count cannot be negative" if count < 0 else f"use larger tiles to stay within {most:,}"
             )
             raise ValueError(f"The grid has {count:,} blocks along axis {axis}: {advice}.")
-    return blocks
+    return grid if type(grid) is tuple and all(map(operator.is_, grid, blocks)) else blocks

@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 import itertools
+import operator
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .arrays import Array, Memory
-from .records import Launch, clock
+from .records import Launch
 from .tensors import overlap, span, tensor_of
 
 MOST_PER_ARRAY = 64
@@ -17,6 +18,7 @@ MOST_PER_ARRAY = 64
 MOST_FREED_STEPS = 8
 """How far back launches are kept that lead to a living array only through freed ones."""
 _FEWEST_BEFORE_PRUNING = 1024
+_NUMBER = operator.attrgetter("number")
 _patterns: weakref.WeakValueDictionary[Any, Launch] = weakref.WeakValueDictionary()
 
 
@@ -33,6 +35,8 @@ class Trace:
     varying: tuple[bool | int | float, ...]
     memories: tuple[weakref.ref[Any], ...]
     number: int = 0
+    kept: bool = False
+    """Whether the history has it, so that a repeat need only raise its number."""
 
     @classmethod
     def of(cls, launch: Launch) -> "Trace":
@@ -71,37 +75,35 @@ def _arrays(key: tuple[Any, ...]) -> Iterator[Array]:
     return (array._replace(address=address) for array, address in zip(key[0].arrays.values(), key[1:]))
 
 
-_logs: dict[tuple[Any, ...], collections.deque[Trace]] = {}
+_logs: dict[tuple[Any, ...], list[Trace]] = {}
 _limit = _FEWEST_BEFORE_PRUNING
 
 
-def repeated(trace: Trace) -> None:
-    """Notes that the launch of `trace` has just been made, perhaps once more."""
-    trace.number = next(clock)
-    log = _logs.get(trace.key)
-    if log is None:
-        _start_log(trace)
-    elif log[-1] is not trace:
-        log.append(trace)
-
-
-def remember(launch: Launch) -> None:
-    repeated(trace := Trace.of(launch))
-    trace.number = launch.number
-
-
-def _start_log(trace: Trace) -> None:
+def add(trace: Trace) -> None:
     global _limit
-    if len(_logs) > _limit:
-        _prune()
-        _limit = max(_FEWEST_BEFORE_PRUNING, 2 * len(_logs))
-    _logs[trace.key] = collections.deque([trace], MOST_PER_ARRAY)
+    trace.kept = True
+    if (log := _logs.get(trace.key)) is None:
+        if len(_logs) > _limit:
+            _prune()
+            _limit = max(_FEWEST_BEFORE_PRUNING, 2 * len(_logs))
+        _logs[trace.key] = [trace]
+        return
+    log.append(trace)
+    if len(log) > 2 * MOST_PER_ARRAY:
+        ordered = sorted(log, key=_NUMBER)
+        _logs[trace.key] = ordered[-MOST_PER_ARRAY:]
+        _forget(ordered[:-MOST_PER_ARRAY])
+
+
+def _forget(traces: Iterable[Trace]) -> None:
+    for trace in traces:
+        trace.kept = False
 
 
 def _traces(keys: Iterable[tuple[Any, ...]]) -> list[Trace]:
     """Newest first. Other threads may be launching meanwhile."""
     traces = {trace for key in keys for trace in tuple(_logs.get(key, ()))}
-    return sorted(traces, key=lambda trace: -trace.number)
+    return sorted(traces, key=_NUMBER, reverse=True)
 
 
 def _latest(traces: Sequence[Trace]) -> Iterator[tuple[Trace, int]]:
@@ -130,7 +132,7 @@ def _prune() -> None:
         found = {trace for each in freed for trace in takers[each][:MOST_PER_ARRAY]} - wanted
         wanted = wanted | found
     for key in set(keys) - {trace.key for trace in wanted}:
-        _logs.pop(key, None)
+        _forget(_logs.pop(key, ()))
 
 
 def launches_of(array: Any) -> list[Launch]:
@@ -150,7 +152,7 @@ def launches_of(array: Any) -> list[Launch]:
             if near[trace.key][position] and position in dict(trace.living())
         ]
     distinct = {(trace.key, trace.grid, trace.varying): trace for trace in reversed(traces)}
-    return [trace.recall() for trace in sorted(distinct.values(), key=lambda trace: trace.number)]
+    return [trace.recall() for trace in sorted(distinct.values(), key=_NUMBER)]
 
 
 def recent_launches() -> list[Launch]:

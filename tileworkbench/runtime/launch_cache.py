@@ -18,7 +18,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from .history import Trace
 from .records import Launch
 from .specialise import ALIGNMENT
 
-MOST_ENTRIES = 1024
+MOST_ENTRIES, MOST_TRACES = 1024, 256
 MOST_CACHES, MOST_ARRAYS = 16, 256
 """For one kernel. Each length of a list needs a cache of its own, with lines for every array."""
 REFUSALS = (TypeError, ValueError, OverflowError, RuntimeError, struct.error)
@@ -49,11 +49,17 @@ def find(args, scope, dependent):
         if brief != ready.brief or not ready.same_layouts{tensors}:
             if (ready := table.get((brief, {layouts}))) is None: return None
             latest = ready
-        varying, trace = {varying}, ready.trace
-        ready.call.pack(*varying)
-        if varying != trace.varying {or_freed}:
-            if not ({allocated}): return None
-            ready.trace = Trace((trace.key[0], {addresses}), trace.grid, varying, {memories})
+        varying, {memories} = {varying}, ready.trace.memories
+        if varying != ready.packed {or_freed} {or_zero}:
+            ready.packed, call, key = None, ready.call, (ready.pattern, {addresses})
+            call.pack(*varying)
+            trace = ready.traces.get(key, unknown)
+            {memories} = trace.memories
+            if varying != trace.varying or call.grid != trace.grid {or_freed}:
+                {renewals}
+                if len(ready.traces) > MOST_TRACES: ready.traces.clear()
+                trace = ready.traces[key] = Trace(key, call.grid, varying, {memories})
+            ready.trace, ready.packed = trace, varying
     except REFUSALS:
         return None
     if ready.written: increment_version(ready.written({tensors}))
@@ -66,8 +72,7 @@ class Ready:
     """A launch that is ready to be repeated.
 
     `unchanged()` says whether the globals that the kernel read are as they were. `written` picks the tensors
-    that it may write to, and `sizes` are the bytes that each tensor needs. `trace` is what the history is to
-    note for the latest arguments.
+    that it may write to, and `sizes` are the bytes that each tensor needs.
     """
 
     call: Call
@@ -75,8 +80,13 @@ class Ready:
     current_stream: Callable[[], int]
     written: Callable[[tuple[Any, ...]], Sequence[Any]] | None
     sizes: Sequence[int]
-    trace: Trace
     has_foreign: bool
+    pattern: Launch
+    trace: Trace
+    """What the history is to note for the latest arguments."""
+    traces: dict[tuple[Any, ...], Trace] = field(default_factory=dict)
+    packed: tuple[Any, ...] | None = None
+    """The scalars and addresses that `call` holds now."""
     brief: tuple[Any, ...] = ()
     same_layouts: Callable[..., bool] = bool
 
@@ -92,7 +102,8 @@ def keep(
     sizes = [len(launch.arrays[name].span) for name in tensors]
     unchanged = launch.compilation.dependencies.unchanged
     has_foreign = any(is_foreign(array.owner) for array in launch.arrays.values())
-    ready = Ready(call, unchanged, current_stream, written, sizes, Trace.of(launch), has_foreign)
+    trace = Trace.of(launch)
+    ready = Ready(call, unchanged, current_stream, written, sizes, has_foreign, trace.key[0], trace)
     caches, entry = launch.kernel.launch_caches, (launch.args, scope, dependent, ready)
     if not any(cache.add(*entry) for cache in caches) and len(caches) < MOST_CACHES:
         cache = LaunchCache(launch.args, launch.kernel.annotations)
@@ -117,16 +128,19 @@ class LaunchCache:
         writer = _Writer()
         writer.sequence("args", "a", args, annotations)
         writer.varying += writer.listed
-        parts = ("brief", "layouts", "tensors", "varying", "memories")
+        memories = [f"{name}_memory" for name in writer.arrays]
         source = _SOURCE.format(
             lines="\n        ".join(writer.lines),
-            or_freed=" ".join(f"or trace.memories[{i}]() is None" for i in range(len(writer.memories))),
-            allocated=" and ".join(writer.allocated) or "True",
-            addresses=", ".join(writer.addresses),
-            **{name: _tuple(getattr(writer, name)) for name in parts},
+            renewals="\n                ".join(writer.renewals),
+            addresses=", ".join(f"{name}_address" for name in writer.arrays),
+            memories=_tuple(memories),
+            or_freed=" ".join(f"or {memory}() is None" for memory in memories),
+            or_zero=" ".join(f"or not {name}" for name in writer.floats),  # -0.0 equals 0.0
+            **{name: _tuple(getattr(writer, name)) for name in ("brief", "layouts", "tensors", "varying")},
         )
+        unknown = Trace((), (-1,), (), (weakref.ref(set()),) * len(memories))
         self._table: dict[Any, Ready] = {}
-        self._names = {**writer.names, "table": self._table}
+        self._names = {**writer.names, "table": self._table, "unknown": unknown}
         if writer.tensors:
             self._names["increment_version"] = sys.modules["torch"]._C._increment_version
         exec(compile(source, "<launch cache>", "exec"), self._names)
@@ -171,12 +185,12 @@ class _Writer:
         self.tensors: list[str] = []
         self.varying: list[str] = []
         self.listed: list[str] = []
-        self.addresses: list[str] = []
-        self.allocated: list[str] = []
-        self.memories: list[str] = []
+        self.floats: list[str] = []
+        self.arrays: list[str] = []
+        self.renewals: list[str] = []
         helpers = (threading.get_ident, members_of, read_array, Memory, Trace)
         self.names: dict[str, Any] = {helper.__name__: helper for helper in helpers}
-        self.names |= {"ref": weakref.ref, "REFUSALS": REFUSALS}
+        self.names |= {"ref": weakref.ref, "REFUSALS": REFUSALS, "MOST_TRACES": MOST_TRACES}
 
     def _expect(self, name: str, value: Any, or_else: str = "") -> None:
         kind = f"type{len(self.names)}"
@@ -219,21 +233,25 @@ class _Writer:
             self.brief.append(f"float({name}).hex()" if isinstance(value, float | np.floating) else name)
         elif is_tensor(value):
             self.lines.append(f"{name}_address = {name}.data_ptr()")
-            size = f"ready.sizes[{len(self.tensors)}]"
-            self._array(name, f"ref({name}_storage)")
-            self.allocated.append(f"({name}_storage := {name}.untyped_storage()).nbytes() >= {size}")
+            too_small = f"(storage := {name}.untyped_storage()).nbytes() < ready.sizes[{len(self.tensors)}]"
+            self._array(name, too_small, "ref(storage)")
             self.tensors.append(name)
             facts = ("dtype", "shape", "stride()", "get_device()", "is_neg()")
             self.layouts += [f"{name}.{fact}" for fact in facts]
         elif read_array(value) is not None:
             self.lines.append(f"{name}_address, *{name}_layout, _, _ = read_array({name})")
-            self._array(name, f"Memory.of({name}).reference", f"*{name}_layout")
-            self.allocated.append(f"{name}_address")
+            self.brief.append(f"*{name}_layout")
+            self._array(name, f"not {name}_address", f"Memory.of({name}).reference")
         else:
             self.varying.append(name)
+            self.floats += [name] * isinstance(value, float | np.floating)
 
-    def _array(self, name: str, memory: str, *layout: str) -> None:
-        self.brief += [*layout, f"{name}_address % {ALIGNMENT}"]
+    def _array(self, name: str, unallocated: str, reference: str) -> None:
+        self.brief.append(f"{name}_address % {ALIGNMENT}")
         self.varying.append(f"{name}_address")
-        self.addresses.append(f"{name}_address")
-        self.memories.append(memory)
+        self.arrays.append(name)
+        self.renewals += [
+            f"if {name}_memory() is None:",
+            f"    if {unallocated}: return None",
+            f"    {name}_memory = {reference}",
+        ]

@@ -19,8 +19,8 @@ from .arguments import Bound, arrays_in, bind
 from .arrays import Memory, is_foreign, is_jax, is_tensor, read_array
 from .grids import checked_grid
 from .kernel import Kernel
-from .records import Launch
-from .scopes import Observer, Scope, current_scope, hidden
+from .records import Launch, clock
+from .scopes import OPEN, OUTERMOST, Observer, Scope, current_scope, hidden
 from .streams import READERS, as_torch_stream, await_producer, current_stream, stream_handle
 
 _MISSING: Any = object()
@@ -57,7 +57,7 @@ def launch(
         # torch.compile must break its graph here, not trace the compiler and the interpreter.
         opaque = sys.modules["torch"].compiler.disable(launch)
         return opaque(stream, grid, kernel, args, programmatic_dependent_launch=programmatic_dependent_launch)
-    scope = current_scope()
+    scope = current_scope() if OPEN else OUTERMOST
     if scope.token and type(kernel) is Kernel:
         for cache in kernel.launch_caches:
             if ready := cache.find(args, scope.token, programmatic_dependent_launch):
@@ -67,7 +67,9 @@ def launch(
                 else:
                     handle = READERS.get(type(stream), stream_handle)(stream)
                 # 2.0 equals 2, so only the sum's type reveals a float in a grid that was seen before.
-                same = type(grid) is tuple and grid == call.grid and type(sum(grid)) is int
+                same = grid is call.grid or (
+                    type(grid) is tuple and grid == call.grid and type(sum(grid)) is int
+                )
                 if (
                     (same and handle == call.stream or _aim(ready, grid, handle, scope))
                     and ready.unchanged()
@@ -75,7 +77,10 @@ def launch(
                     and not call.submit(call.config, call.function, call.table, 0)[0]
                 ):
                     if not scope.hidden:
-                        history.repeated(ready.trace)
+                        trace = ready.trace
+                        trace.number = next(clock)
+                        if not trace.kept:
+                            history.add(trace)
                     return
                 break
     _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope)
@@ -158,7 +163,7 @@ def _launch_thoroughly(
                 observer.failed(this, error)
         raise
     if not scope.hidden:
-        history.remember(this)
+        history.add(history.Trace.of(this))
     for observer in told:
         with _beside(this):
             observer.after(this)

@@ -71,14 +71,14 @@ class Scope:
         object.__setattr__(self, "token", token)
 
 
-_OUTERMOST = Scope()
+OUTERMOST = Scope()
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
-_open: dict[object, tuple[int, Scope]] = {}
+OPEN: dict[object, tuple[int, Scope]] = {}
 """Every scope that is open, oldest first, with its thread."""
 
 
 def current_scope() -> Scope:
-    return _scope.get() or (_open and _scope_of_backward_pass()) or _OUTERMOST
+    return (_scope.get() or _scope_of_backward_pass() or OUTERMOST) if OPEN else OUTERMOST
 
 
 def _scope_of_backward_pass() -> Scope | None:
@@ -87,7 +87,7 @@ def _scope_of_backward_pass() -> Scope | None:
     if torch is None or torch._C._current_graph_task_id() < 0:
         return None
     frames, backward = sys._current_frames(), torch.autograd.graph._engine_run_backward.__code__
-    for thread, scope in reversed(tuple(_open.values())):
+    for thread, scope in reversed(tuple(OPEN.values())):
         if thread in frames and any(f.f_code is backward for f, _ in traceback.walk_stack(frames[thread])):
             return scope
     return None
@@ -98,11 +98,11 @@ def changed(**changes: Any) -> Iterator[None]:
     """The current scope with some fields replaced."""
     scope = dataclasses.replace(current_scope(), **changes)
     token, key = _scope.set(scope), object()
-    _open[key] = threading.get_ident(), scope
+    OPEN[key] = threading.get_ident(), scope
     try:
         yield
     finally:
-        del _open[key]
+        del OPEN[key]
         _scope.reset(token)
 
 

@@ -11,7 +11,7 @@ from . import private_names
 
 _THEIRS = "cuda.tile"
 _OURS = "tileworkbench.tile"
-_SUBMODULES = ("", ".compilation", ".jax", ".tune")
+_SUBMODULES = ("", ".compilation", ".tune")  # .jax loads JAX, so it is left for Python to find
 # Programs also import public names, such as RoundingMode, from the private modules that define them.
 _DEFINING_MODULES = ("_by_target", "_datatype", "_exception", "_memory_model", "_numeric_semantics", "_stub")
 _PRIVATE_MODULES = ("_bytecode", "_bytecode.version", "_cext", "_compile", "_execution")

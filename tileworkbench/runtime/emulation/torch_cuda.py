@@ -1,0 +1,125 @@
+"""The part of `torch.cuda` that kernels' scripts use, for a GPU on which all work is done at once."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, NoReturn
+from unittest import mock
+
+import psutil
+import torch
+
+from .placement import GPU, is_script, means_gpu
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def _constant(value: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+class Event:
+    """Its times are the CPU's."""
+
+    wait = synchronize = _nothing
+    query = _constant(True)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._time: float | None = None
+
+    def record(self, stream: Any = None) -> None:
+        self._time = time.perf_counter()
+
+    def elapsed_time(self, end: "Event") -> float:
+        if self._time is None or end._time is None:
+            raise RuntimeError("Record both events before asking for the time between them.")
+        return (end._time - self._time) * 1e3
+
+
+class Stream:
+    cuda_stream, device = 0, GPU
+    __init__ = __exit__ = synchronize = wait_event = wait_stream = _nothing
+    query = _constant(True)
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record()
+        return event
+
+
+def _no_graphs(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError("CUDA graphs cannot be emulated: run this part on a GPU, or launch without a graph.")
+
+
+_PROPERTIES = SimpleNamespace(
+    name="Emulated GPU (tileworkbench interpreter)",
+    major=9,
+    minor=0,
+    multi_processor_count=132,
+    max_threads_per_multi_processor=2048,
+    warp_size=32,
+    L2_cache_size=50 << 20,
+    shared_memory_per_multiprocessor=228 << 10,
+    total_memory=psutil.virtual_memory().total,
+)
+"""Those of sm_90, the target for which kernels are compiled when there is no GPU."""
+_REPLACEMENTS = {
+    **dict.fromkeys(("init", "set_device", "set_stream", "synchronize", "empty_cache"), _nothing),
+    **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
+    **dict.fromkeys(("current_stream", "default_stream"), _constant(Stream())),
+    **dict.fromkeys(("stream", "device"), lambda *args, **kwargs: contextlib.nullcontext()),
+    **dict.fromkeys(("CUDAGraph", "graph", "make_graphed_callables"), _no_graphs),
+    **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated"), _constant(0)),
+    **dict.fromkeys(("memory_reserved", "max_memory_reserved"), _constant(0)),
+    **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), _constant(True)),
+    "reset_peak_memory_stats": _nothing,
+    "is_current_stream_capturing": _constant(False),
+    "device_count": _constant(1),
+    "mem_get_info": lambda device=None: (psutil.virtual_memory().available, _PROPERTIES.total_memory),
+    "get_device_properties": _constant(_PROPERTIES),
+    "get_device_name": _constant(_PROPERTIES.name),
+    "get_device_capability": _constant((_PROPERTIES.major, _PROPERTIES.minor)),
+}
+
+
+def _for_scripts(real: Callable[..., Any], pretend: Callable[..., Any]) -> Callable[..., Any]:
+    """torch itself must not believe in the GPU, or its optimisers and loaders would reach for it."""
+    return lambda *args, **kwargs: (pretend if is_script(sys._getframe(1)) else real)(*args, **kwargs)
+
+
+class _Generators(type):
+    """Makes the CPU's generators for a GPU, and still serves `isinstance`."""
+
+    real = torch.Generator
+
+    def __call__(cls, device: Any = "cpu") -> Any:
+        return cls.real("cpu" if means_gpu(device) else device)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.real)
+
+
+@contextlib.contextmanager
+def patched() -> Iterator[None]:
+    start_autocast = torch.autocast.__init__
+
+    def autocast(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
+        start_autocast(self, device_type, dtype, *args, **kwargs)
+
+    functions = {name: _for_scripts(getattr(torch.cuda, name), each) for name, each in _REPLACEMENTS.items()}
+    with (
+        mock.patch.multiple(torch.cuda, Stream=Stream, Event=Event, **functions),
+        mock.patch.multiple(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing),
+        mock.patch.object(torch, "Generator", _Generators("Generator", (), {})),
+        mock.patch.object(torch.autocast, "__init__", autocast),
+    ):
+        yield

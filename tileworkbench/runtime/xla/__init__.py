@@ -1,0 +1,1 @@
+"""Launches that XLA makes from inside a compiled JAX program."""
