@@ -5,7 +5,7 @@ import math
 import pytest
 
 import tileworkbench.tile as ct
-from tileworkbench import bytecode, runtime
+from tileworkbench import bytecode, helpers, runtime
 from tileworkbench.ir.parser import parse_function
 from tileworkbench.ir.printer import print_function
 
@@ -162,3 +162,9 @@ def test_a_function_of_nvidias_package_is_named_as_such(printed):
     with pytest.raises(ct.TileTypeError, match="This exp is from NVIDIA's cuda.tile") as raised:
         printed("theirs.exp(1.0)", theirs=theirs)
     assert raised.value.loc.source().strip() == "theirs.exp(1.0)"
+
+
+@pytest.mark.parametrize("name", helpers.__all__)
+def test_a_helper_that_is_looked_for_in_ct_is_pointed_to(name, printed):
+    with pytest.raises(ct.TileTypeError, match=f"use helpers.{name}, after"):
+        printed(f"ct.{name}(n)")

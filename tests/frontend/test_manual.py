@@ -9,10 +9,12 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
+from tileworkbench import helpers
 from tileworkbench.frontend.library import unsupported
 
 CLASSES = (ct.Tile, ct.Array, ct.TiledView, ct.RawArrayMemory)
 PUBLIC = {
+    **{f"helpers.{name}": getattr(helpers, name) for name in helpers.__all__},
     **{name: value for name in ct.__all__ if inspect.isfunction(value := getattr(ct, name))},
     **{name: getattr(ct, name) for name in ("Tile", "Array", "TiledView", "Slice", "kernel", "ByTarget")},
     **{
@@ -29,8 +31,11 @@ def test_example_runs(name, printed):
     doc = inspect.getdoc(PUBLIC[name])
     examples = doctest.DocTestParser().get_examples(doc)
     assert examples
-    if "In a kernel" in doc or name in ("Tile", "Array", "TiledView", "Slice"):
-        assert printed("".join(e.source for e in examples)) == "".join(e.want for e in examples).strip()
+    if "In a kernel" in doc or name.partition(".")[0] in ("Tile", "Array", "TiledView", "Slice", "helpers"):
+        assert (
+            printed("".join(e.source for e in examples), helpers=helpers)
+            == "".join(e.want for e in examples).strip()
+        )
     else:
         test = doctest.DocTestParser().get_doctest(
             doc, {"ct": ct, "tw": tw, "np": np, "torch": torch}, name, None, 0

@@ -65,7 +65,10 @@ def subscript(cx: Emitter, x: Tile, key: Any) -> Tile:
     rests = [e for e in entries if e is ...]
     added = sum(e is None for e in entries)
     if len(whole) + len(rests) + added != len(entries) or 0 < len(entries) == len(whole) < x.ndim:
-        raise TileTypeError("Indexing a tile only adds axes, as in t[:, None]; take parts with ct.extract")
+        raise TileTypeError(
+            "Indexing a tile only adds axes, as in t[:, None]. Take one of its equal parts with ct.extract, "
+            "any slice with helpers.narrow, or chosen elements of an array with ct.gather"
+        )
     if len(whole) > x.ndim or len(rests) > 1:
         raise TileTypeError(f"Too many indices for a tile of shape {x.shape}")
     sizes, shape = iter(x.shape), []

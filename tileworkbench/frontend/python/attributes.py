@@ -38,6 +38,20 @@ _HABITS: dict[type, dict[str, str]] = {
     Array: {"size": ".shape", "stride": ".strides"},
 }
 """What to write in place of the members that torch and NumPy users reach for."""
+_HELPERS = (
+    "argsort",
+    "erf",
+    "flip",
+    "narrow",
+    "philox",
+    "rand",
+    "randint",
+    "randn",
+    "roll",
+    "shift",
+    "sort",
+    "topk",
+)
 
 
 def attribute(cx: Emitter, value: Any, name: str) -> Any:
@@ -73,6 +87,8 @@ def _missing(value: Any, name: str, names: list[str]) -> Exception:
         return arguments.wrong(value, "This", "a tile")
     if instead := _HABITS.get(type(value), {}).get(name):
         advice = f"; use {instead}"
+    elif name in _HELPERS and (type(value) is Tile or getattr(value, "__name__", "") == "tileworkbench.tile"):
+        advice = f"; use helpers.{name}, after `from tileworkbench import helpers`"
     else:
         close = difflib.get_close_matches(name, names, 1, cutoff=0.7)
         advice = f"; did you mean {close[0]}?" if close else ""

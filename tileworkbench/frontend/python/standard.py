@@ -85,7 +85,7 @@ def make_slice(cx: Emitter, *bounds: Any) -> slice:
     if any(isinstance(known(bound), Tile) for bound in bounds):
         raise TileTypeError(
             "A slice's bounds must be constants; at a run-time position, take part of a tile with "
-            "ct.extract, and part of an array with .slice(axis, start, stop)"
+            "ct.extract or helpers.narrow, and part of an array with .slice(axis, start, stop)"
         )
     return slice(
         *(None if b is None else arguments.integer(b, "A slice's bound") for b in arguments.plain(bounds))
