@@ -13,12 +13,12 @@ def double_by_adding(op, rewriter):
 tw.compile(kernel, args, extra_passes=[double_by_adding])
 """
 
-from ..ir import Function, Op, Value, ops, types
+from ..ir import Function, Op, Trait, Value, ops, types
 from ..ir.rewriter import Remark, Rewriter, Rule, rewrite, rule
 from .base import Context, Pass
 from .order import PIPELINE, OwnPass, pipeline
 
 __all__ = [
-    "PIPELINE", "Context", "Function", "Op", "OwnPass", "Pass", "Remark", "Rewriter", "Rule", "Value",
-    "ops", "pipeline", "rewrite", "rule", "types",
+    "PIPELINE", "Context", "Function", "Op", "OwnPass", "Pass", "Remark", "Rewriter", "Rule", "Trait",
+    "Value", "ops", "pipeline", "rewrite", "rule", "types",
 ]  # fmt: skip
