@@ -119,3 +119,26 @@ def test_a_killed_assembler_is_not_remembered(tileiras):
         compilation.assemble()
     tileiras()
     assert compilation.cubin
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_assembly_assembles_too_and_leaves_its_parents_assembler_alone(
+    tileiras, tmp_path
+):
+    first, gate = (shlex.quote(str(tmp_path / name)) for name in ("first", "gate"))
+    runs = tileiras(f"if mkdir {first}; then until [ -e {gate} ]; do sleep 0.02; done; fi")
+    compilation = compiled()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        background = pool.submit(compilation.assemble)
+        while not (tmp_path / "first").exists():
+            time.sleep(0.01)
+        if not (child := os.fork()):
+            try:
+                signal.alarm(20)
+                toolchain.cancel()  # as at its exit
+                os._exit(0 if compilation.cubin else 1)
+            finally:
+                os._exit(1)
+        status = os.waitpid(child, 0)[1]
+        (tmp_path / "gate").touch()
+        assert status == 0 and background.result() and runs() == 2

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from .. import bytecode
 from ..ir import Function
+from ..locks import ProcessLock
 from ..passes import Context, Pass
 from .interface import Backend
 from .machine_code import AssemblyLine, MachineCode
@@ -47,6 +47,8 @@ class Program:
             except Exception as error:
                 self.failure = Failure.of(BYTECODE, error)
         self.bytecode_seconds = time.perf_counter() - start
+        self._lowered: Lowered | None = None
+        self._lock = ProcessLock()
 
     @classmethod
     def of(cls, backend: Backend, function: Function, context: Context) -> "Program":
@@ -61,8 +63,13 @@ class Program:
         """The last Tile IR."""
         return self.tile_stages[-1].function
 
-    @cached_property
+    @property
     def lowered(self) -> Lowered:
+        with self._lock:  # ops are matched by identity, so all threads must get the same ones
+            self._lowered = self._lowered or self._lower()
+            return self._lowered
+
+    def _lower(self) -> Lowered:
         if self.failure:
             return Lowered(self.tile_stages, failure=self.failure)
         stages, failure = run_passes(self.tile_stages, self.backend.lowering, self.context)

@@ -33,7 +33,7 @@ class Stage:
             return print_function(self.function, names := Names()), names
         text, names = self.previous._printed
         if self.function is not self.previous.function:
-            text = print_function(self.function, names)
+            text = print_function(self.function, names := names.copy())  # another plan may share `previous`
         return text, names
 
     @property

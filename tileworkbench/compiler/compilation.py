@@ -19,6 +19,7 @@ from ..ir import Function, Loc, Version
 from ..ir.errors import TileCompilerTimeoutError, TileError, TileUnsupportedFeatureError
 from ..language.hints import KernelHints
 from ..language.signature import KernelSignature, check_parameters
+from ..locks import ProcessLock
 from ..passes import Context, Remark
 from . import assembly, target
 from .options import Options
@@ -73,7 +74,7 @@ def _lower(blank: "Compilation", built: Any, seconds: float) -> "Compilation":
 class _Assembly:
     """What assembling has come to. All threads share it."""
 
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: ProcessLock = field(default_factory=ProcessLock)
     code: MachineCode | None = None
     outcome: "Compilation | None" = None
     """The compilation behind `code` if that is another one, or the failed one."""

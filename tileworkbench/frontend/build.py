@@ -1,9 +1,7 @@
 """From a Python function and a signature to IR."""
 
 import inspect
-import os
 import sys
-import threading
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
@@ -14,6 +12,7 @@ from ..ir.errors import TileError, TileRecursionError
 from ..ir.nesting import make_room
 from ..language.annotations import parameter_annotations
 from ..language.signature import KernelSignature, check_parameters
+from ..locks import ProcessLock
 from . import limits
 from .dependencies import Dependencies
 from .emitter import Emitter, finish
@@ -22,17 +21,7 @@ from .python.parameters import parameter
 from .values import describe
 
 _FRAMES = 40 * limits.CALL_DEPTH + 10 * limits.NESTING
-_stack_lock = threading.RLock()
-
-
-def _unlock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
-    global _stack_lock
-    _stack_lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock)
+_stack_lock = ProcessLock()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ import json
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,14 +41,24 @@ class Names:
     def __init__(self) -> None:
         self._labels: dict[Value, str] = {}
         self._taken: set[str] = set()
-        self._counters: dict[str, count[int]] = {}
+        self._counters: dict[str, int] = {}
+
+    def copy(self) -> "Names":
+        other = Names()
+        other._labels, other._taken, other._counters = (
+            dict(self._labels),
+            set(self._taken),
+            dict(self._counters),
+        )
+        return other
 
     def __getitem__(self, value: Value) -> str:
         """The label, such as `%acc`, `%acc.1` or `%7`."""
         if value not in self._labels:
             name = stem = value.name or ""
             while not name or name in self._taken:
-                number = next(self._counters.setdefault(stem, count(bool(stem))))
+                number = self._counters.get(stem, int(bool(stem)))
+                self._counters[stem] = number + 1
                 name = f"{stem}.{number}" if stem else str(number)
             self._taken.add(name)
             self._labels[value] = f"%{_identifier(name)}"

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -11,6 +10,7 @@ from ..language.annotations import parameter_annotations
 from ..language.constraints import ParameterConstraint
 from ..language.hints import Hint, KernelHints
 from ..language.signature import CallingConvention, KernelSignature
+from ..locks import ProcessLock
 
 
 class Kernel:
@@ -60,7 +60,7 @@ class Kernel:
         self.launch_caches: list[Any] = []
         """The earlier launches that can be repeated: a `LaunchCache` for each set of argument types."""
         self._compilations: dict[tuple[Any, ...], Compilation] = {}
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
         self._variants: dict[tuple[Any, ...], Kernel] = {}
 
     @property

@@ -14,6 +14,8 @@ _OUTPUT_LINES_SHOWN = 12
 _KILLED = (-9, -15)
 _running: dict[subprocess.Popen[str], bool] = {}
 """The tools now running, and whether each has been cancelled."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_running.clear)  # or the child's exit would end its parent's tools
 
 
 @dataclass
