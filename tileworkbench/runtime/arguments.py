@@ -116,7 +116,8 @@ class Bound:
 
     def names_at(self, positions: Collection[int]) -> list[str]:
         """The arrays whose address, or whose list's table, is at one of these flat parameters."""
-        names, position = [], 0
+        names: list[str] = []
+        position = 0
         for leaf in self.leaves:
             alone = Bound((), (leaf,))
             if position in positions:

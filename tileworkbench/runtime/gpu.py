@@ -99,7 +99,7 @@ class Call:
         for position, i in enumerate(order):
             self._pointers[i] = start + position * _SLOT_BYTES
         self.table = ctypes.addressof(self._pointers)
-        self._blocks = ctypes.c_int32.from_address(self._pointers[-1]) if grouped else ctypes.c_int32()
+        self._blocks = ctypes.c_int32.from_address(self._pointers[-1] or 0) if grouped else ctypes.c_int32()
         self.function, self._shape = loaded
         self.submit = cuda.cuLaunchKernelEx
         self.config = cuda.CUlaunchConfig()

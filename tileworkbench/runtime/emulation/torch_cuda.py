@@ -115,7 +115,9 @@ def patched() -> Iterator[None]:
             device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
         start_autocast(self, device_type, dtype, *args, **kwargs)
 
-    functions = {name: _for_scripts(getattr(torch.cuda, name), each) for name, each in _REPLACEMENTS.items()}
+    functions: dict[str, Any] = {
+        name: _for_scripts(getattr(torch.cuda, name), each) for name, each in _REPLACEMENTS.items()
+    }
     with (
         mock.patch.multiple(torch.cuda, Stream=Stream, Event=Event, **functions),
         mock.patch.multiple(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing),

@@ -119,7 +119,7 @@ def _started(gpu: Gpu | None) -> _Worker:
     for key in [key for key, worker in _workers.items() if not worker.alive]:
         _workers.pop(key).stop()
     if gpu not in _workers:
-        _workers[gpu] = _workers.pop(None, None) or _Worker()
+        _workers[gpu] = _workers.pop(None) if None in _workers else _Worker()
         if gpu:
             _workers[gpu].assign(gpu)
     return _workers[gpu]
