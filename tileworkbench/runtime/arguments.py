@@ -127,8 +127,12 @@ class Bound:
 
     def varying(self) -> tuple[bool | int | float, ...]:
         """What a repeated launch may change: the scalars and addresses, and then the addresses in lists."""
-        listed = (array.address for argument in self.lists for array in argument.arrays)
-        return (*(slot.value for slot in self.slots() if slot.varying), *listed)
+        values = [
+            leaf.value if isinstance(leaf, Slot) else leaf.array.address
+            for leaf in self.leaves
+            if not isinstance(leaf, ListArgument)
+        ]
+        return (*values, *(array.address for argument in self.lists for array in argument.arrays))
 
     def with_varying(self, varying: Sequence[Any]) -> "Bound":
         values, leaves = iter(varying), list(self.leaves)

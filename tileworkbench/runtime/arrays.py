@@ -3,6 +3,7 @@
 import bisect
 import functools
 import math
+import operator
 import sys
 import weakref
 from collections.abc import Sequence
@@ -40,9 +41,11 @@ class Array(NamedTuple):
     @property
     def allocated(self) -> bool:
         """False for a tensor with elements but no memory: one whose storage was freed, or a mere wrapper."""
-        if not self.span or not self.address:
-            return not self.span
-        return not is_tensor(self.owner) or Memory.of(self.owner).holder_of(self.span) is not None
+        if not (size := len(self.span)) or not self.address:
+            return not size
+        if not is_tensor(self.owner):
+            return True
+        return self.owner.storage_offset() * self.itemsize + size <= self.owner.untyped_storage().nbytes()
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -83,7 +86,7 @@ class Memory:
 
 
 def byte_span(address: int, shape: Sequence[int], strides: Sequence[int], itemsize: int) -> range:
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides))
+    last = sum(map(operator.mul, shape, strides)) - sum(strides)
     return range(address, address + (0 if 0 in shape else (last + 1) * itemsize))
 
 

@@ -151,22 +151,25 @@ def _launch_thoroughly(
     _refuse_read_only(this)
     told: list[Observer] = []
     try:
-        for observer in scope.observers:
+        if scope.observers:
             with _beside(this):
-                observer.before(this)
-            told.insert(0, observer)
+                for observer in scope.observers:
+                    observer.before(this)
+                    told.insert(0, observer)
         if 0 not in this.grid:
             _run(this, dependent, scope)
     except BaseException as error:
-        for observer in told:
+        if told:
             with _beside(this):
-                observer.failed(this, error)
+                for observer in told:
+                    observer.failed(this, error)
         raise
     if not scope.hidden:
         history.add(history.Trace.of(this))
-    for observer in told:
+    if told:
         with _beside(this):
-            observer.after(this)
+            for observer in told:
+                observer.after(this)
 
 
 def _refuse_read_only(this: Launch) -> None:
@@ -185,7 +188,7 @@ def _refuse_read_only(this: Launch) -> None:
 @contextlib.contextmanager
 def _beside(this: Launch) -> Iterator[None]:
     """For work on a launch's arrays, which must be ordered with it and must not be observed."""
-    place = this.bound.device() or "cpu"
+    place = next((array.device for array in this.arrays.values()), "cpu")
     with hidden(), contextlib.nullcontext() if place == "cpu" else as_torch_stream(this.stream, place):
         yield
 

@@ -70,6 +70,10 @@ class Scope:
         token = _token(self.options, self.hidden, self.guard and self.guard.token) if quick else None
         object.__setattr__(self, "token", token)
 
+    @functools.cached_property
+    def hiding(self) -> "Scope":
+        return dataclasses.replace(self, observers=(), hidden=True)
+
 
 OUTERMOST = Scope()
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -96,7 +100,12 @@ def _scope_of_backward_pass() -> Scope | None:
 @contextlib.contextmanager
 def changed(**changes: Any) -> Iterator[None]:
     """The current scope with some fields replaced."""
-    scope = dataclasses.replace(current_scope(), **changes)
+    with _entered(dataclasses.replace(current_scope(), **changes)):
+        yield
+
+
+@contextlib.contextmanager
+def _entered(scope: Scope) -> Iterator[None]:
     token, key = _scope.set(scope), object()
     OPEN[key] = threading.get_ident(), scope
     try:
@@ -108,7 +117,7 @@ def changed(**changes: Any) -> Iterator[None]:
 
 def hidden() -> AbstractContextManager[None]:
     """Hides launches from the history, and from the observers outside the block."""
-    return changed(observers=(), hidden=True)
+    return _entered(current_scope().hiding)
 
 
 @contextlib.contextmanager

@@ -85,10 +85,10 @@ def current_stream(device: int, owners: Sequence[Any]) -> Callable[[], int]:
 
 @contextlib.contextmanager
 def as_torch_stream(handle: int, device: str) -> Iterator[None]:
-    """Makes a raw handle torch's current stream on `device`, which is "cuda" or "cuda:N"."""
+    """Makes a raw handle torch's current stream on `device`, such as "cuda:0"."""
     import torch
 
-    if handle == torch.cuda.current_stream(device).cuda_stream:
+    if handle == stream_handle(None, gpu_of(device).index):
         yield
         return
     stream = torch.cuda.ExternalStream(handle, device) if handle else torch.cuda.default_stream(device)

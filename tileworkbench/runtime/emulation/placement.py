@@ -31,6 +31,8 @@ _emulated: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 def is_script(frame: FrameType) -> bool:
     """Whether a frame is the user's, and so to be told that there is a GPU."""
+    while frame.f_code.co_name == "__torch_function__" and frame.f_back:  # another mode, passing the call on
+        frame = frame.f_back
     return frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "tileworkbench")
 
 
@@ -57,6 +59,12 @@ def _is_emulated(value: Any) -> bool:
 def _marked(result: Any) -> Any:
     _emulated.update(_storages(result))
     return result
+
+
+def load(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    if means_gpu(map_location):
+        return _marked(torch.load(file, "cpu", *args, **kwargs))
+    return torch.load(file, map_location, *args, **kwargs)
 
 
 def _made_out_of_sight() -> bool:

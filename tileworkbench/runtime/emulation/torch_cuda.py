@@ -4,18 +4,23 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import Any, NoReturn
+from types import ModuleType, SimpleNamespace
+from typing import Any
 from unittest import mock
 
 import psutil
 import torch
 
-from .placement import GPU, is_script, means_gpu
+from .placement import GPU, is_script, load, means_gpu
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
     pass
+
+
+@contextlib.contextmanager
+def _no_change(*args: Any, **kwargs: Any) -> Iterator[None]:
+    yield
 
 
 def _constant(value: Any) -> Callable[..., Any]:
@@ -54,8 +59,11 @@ class Stream:
         return event
 
 
-def _no_graphs(*args: Any, **kwargs: Any) -> NoReturn:
-    raise RuntimeError("CUDA graphs cannot be emulated: run this part on a GPU, or launch without a graph.")
+class _NoGraph:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise RuntimeError(
+            "CUDA graphs cannot be emulated: run this part on a GPU, or launch without a graph."
+        )
 
 
 _PROPERTIES = SimpleNamespace(
@@ -74,11 +82,15 @@ _REPLACEMENTS = {
     **dict.fromkeys(("init", "set_device", "set_stream", "synchronize", "empty_cache"), _nothing),
     **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
     **dict.fromkeys(("current_stream", "default_stream"), _constant(Stream())),
-    **dict.fromkeys(("stream", "device"), lambda *args, **kwargs: contextlib.nullcontext()),
-    **dict.fromkeys(("CUDAGraph", "graph", "make_graphed_callables"), _no_graphs),
+    **dict.fromkeys(("stream", "device"), _no_change),
+    **dict.fromkeys(("CUDAGraph", "graph", "make_graphed_callables"), _NoGraph),
     **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated"), _constant(0)),
     **dict.fromkeys(("memory_reserved", "max_memory_reserved"), _constant(0)),
     **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), _constant(True)),
+    "Stream": Stream,
+    "Event": Event,
+    "get_rng_state": lambda device=None: torch.get_rng_state(),
+    "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
     "reset_peak_memory_stats": _nothing,
     "is_current_stream_capturing": _constant(False),
     "device_count": _constant(1),
@@ -87,11 +99,25 @@ _REPLACEMENTS = {
     "get_device_name": _constant(_PROPERTIES.name),
     "get_device_capability": _constant((_PROPERTIES.major, _PROPERTIES.minor)),
 }
+_OF_ANY_ACCELERATOR = ("is_available", "device_count", "current_stream", "set_stream", "synchronize")
 
 
-def _for_scripts(real: Callable[..., Any], pretend: Callable[..., Any]) -> Callable[..., Any]:
-    """torch itself must not believe in the GPU, or its optimisers and loaders would reach for it."""
-    return lambda *args, **kwargs: (pretend if is_script(sys._getframe(1)) else real)(*args, **kwargs)
+@contextlib.contextmanager
+def _for_scripts(module: ModuleType, replacements: dict[str, Any]) -> Iterator[None]:
+    """Changes what the script finds in a module. torch must not see it, or it would reach for the GPU."""
+
+    def attribute(name: str) -> property:
+        return property(
+            lambda _: replacements[name] if is_script(sys._getframe(1)) else vars(module)[name],
+            lambda _, value: vars(module).update({name: value}),
+        )
+
+    kind = type(module)
+    module.__class__ = type(kind.__name__, (kind,), {name: attribute(name) for name in replacements})
+    try:
+        yield
+    finally:
+        module.__class__ = kind
 
 
 class _Generators(type):
@@ -115,13 +141,15 @@ def patched() -> Iterator[None]:
             device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
         start_autocast(self, device_type, dtype, *args, **kwargs)
 
-    functions: dict[str, Any] = {
-        name: _for_scripts(getattr(torch.cuda, name), each) for name, each in _REPLACEMENTS.items()
-    }
+    current = {"current_accelerator": _constant(torch.device("cuda")), "current_device_index": _constant(0)}
+    nvtx = dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
     with (
-        mock.patch.multiple(torch.cuda, Stream=Stream, Event=Event, **functions),
-        mock.patch.multiple(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing),
-        mock.patch.object(torch, "Generator", _Generators("Generator", (), {})),
+        _for_scripts(torch.cuda, _REPLACEMENTS),
+        _for_scripts(torch.cuda.nvtx, nvtx | {"range": _no_change}),
+        _for_scripts(torch, {"Generator": _Generators("Generator", (), {}), "load": load}),
+        _for_scripts(
+            torch.accelerator, {name: _REPLACEMENTS[name] for name in _OF_ANY_ACCELERATOR} | current
+        ),
         mock.patch.object(torch.autocast, "__init__", autocast),
     ):
         yield
