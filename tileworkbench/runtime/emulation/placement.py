@@ -61,10 +61,10 @@ def _marked(result: Any) -> Any:
     return result
 
 
-def load(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+def load(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
     if means_gpu(map_location):
-        return _marked(torch.load(file, "cpu", *args, **kwargs))
-    return torch.load(file, map_location, *args, **kwargs)
+        return _marked(torch.load(f, "cpu", *args, **kwargs))
+    return torch.load(f, map_location, *args, **kwargs)
 
 
 def _made_out_of_sight() -> bool:
