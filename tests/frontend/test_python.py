@@ -299,6 +299,11 @@ def test_members_of_an_int_enum_act_as_numbers(printed, body, text):
     assert printed(body, Size=enum.IntEnum("Size", "ONE TWO")) == text
 
 
+def test_is_refuses_a_member_that_depends_on_the_path(printed):
+    with pytest.raises(ct.TileTypeError, match="use =="):
+        printed("s = Size.ONE if n > 1 else 1\nprint(s is Size.ONE)", Size=enum.IntEnum("Size", "ONE TWO"))
+
+
 def test_an_empty_subscript_changes_nothing(printed):
     assert printed("print(ct.load(vector, (0,), (2,))[()])") == "[0, 1]"
 

@@ -198,4 +198,4 @@ class Reach:
 
 def _read_whole(value: Any) -> bool:
     """Whether code that we do not follow, such as `asdict` or `UserDict`'s, reads all its attributes."""
-    return isinstance(value, Collection) or dataclasses.is_dataclass(value) or hasattr(value, "__get__")
+    return isinstance(value, Collection) or dataclasses.is_dataclass(value) or hasattr(type(value), "__get__")

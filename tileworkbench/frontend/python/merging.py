@@ -113,6 +113,7 @@ def merge(cx: Emitter, values: Sequence[Any], slots: list[Slot], keep: Keep, nam
     ):
         # Members of an IntEnum that may differ between paths meet as their numbers.
         values, given, first = plain(tuple(values)), list(plain(tuple(given))), plain(first)
+        keep = "nothing"  # Were equal numbers kept as a constant, `is` would answer wrongly on one path.
     if _leaf_type(first):
         _agree(given, [_leaf_type(value) for value in given])
         constant = type(known(first)) in LITERALS and len({repr(known(value)) for value in given}) == 1
