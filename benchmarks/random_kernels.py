@@ -52,10 +52,6 @@ compare({program!r}, {backend!r})
 '''
 
 
-def program(seed, backend):
-    return programs.seeded(seed, pads_with_zero=backend == "cuda")
-
-
 def serve(channel, backend):
     """Answers each seed with where it ran, its outcome, and the error's text."""
     warnings.filterwarnings("error", message=".* runs unguarded")
@@ -64,7 +60,7 @@ def serve(channel, backend):
     while True:
         seed = channel.recv()
         try:
-            harness.compare(program(seed, backend), backend, device)
+            harness.compare(programs.seeded(seed), backend, device)
             channel.send((device, AGREE, ""))
         except Exception as error:
             outcome = next(name for kind, name in OUTCOMES.items() if isinstance(error, kind))
@@ -146,7 +142,7 @@ def save(seed, outcome, text, options):
         seed=seed,
         outcome=outcome,
         notes=notes,
-        program=program(seed, options.backend),
+        program=programs.seeded(seed),
         backend=options.backend,
     )
     (options.out / f"{outcome.replace(' ', '_')}_{seed}.py").write_text(script)

@@ -65,9 +65,8 @@ def _initial(dtypes, tile, shape, layout):
 
 
 class Statements(Expressions):
-    def __init__(self, pick, dtypes, pads_with_zero):
+    def __init__(self, pick, dtypes):
         super().__init__(pick, dtypes)
-        self.pads_with_zero = pads_with_zero
         self.lines = []
         self.indent = 0
         self.count = 0
@@ -182,9 +181,9 @@ class Statements(Expressions):
         return f"{self.of('int32', (), 1)} % {count}" if count else "0"
 
     def tile_at(self, array, column):
-        """A load. What it leaves undetermined is masked, unless the back end is known to pad with zero."""
+        """A load. Both back ends pad one that has no padding mode with zero, as the interpreter does."""
         load = f"ct.load({array}, (bid, {column}), {self.tile}"
-        kind = self.pick(["padded", "masked", *["bare"] * self.pads_with_zero])
+        kind = self.pick(["padded", "masked", "bare"])
         if kind == "masked":
             inside = f"(rows < {array}.shape[0]) & (columns + ({column}) * {self.tile[1]} < {array}.shape[1])"
             return f"ct.where({inside}, {load}), 3)"
@@ -269,10 +268,10 @@ class Statements(Expressions):
                 self.emit(f"ct.store(out_{dtype}, (bid, {slot}), {self.resized(name, shape, self.tile)})")
 
 
-def program(pick, pads_with_zero):
+def program(pick):
     """The program that results from `pick(choices)` making each choice."""
     others = [pick(FLOATS + SIGNED[1:] + UNSIGNED) for _ in range(pick([0, 1, 2, 2]))]
-    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])), pads_with_zero)
+    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])))
     for _ in range(pick([0, 1, 2])):
         writer.helper()
     writer.kernel()
@@ -292,9 +291,9 @@ def program(pick, pads_with_zero):
 
 
 @st.composite
-def programs(draw, pads_with_zero=True):
-    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))], pads_with_zero)
+def programs(draw):
+    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))])
 
 
-def seeded(seed, pads_with_zero=True):
-    return program(random.Random(seed).choice, pads_with_zero)
+def seeded(seed):
+    return program(random.Random(seed).choice)

@@ -62,7 +62,7 @@ def test_tileiras_accepts_the_bytecode(program, version):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("seed", range(12))
 def test_the_gpu_agrees_with_the_interpreter(seed, backend):
-    compare_gpu(seeded(seed, pads_with_zero=backend == "cuda"), backend)
+    compare_gpu(seeded(seed), backend)
 
 
 def test_the_comparison_sees_the_sign_of_zero_and_stray_bytes_but_not_the_kind_of_nan():
