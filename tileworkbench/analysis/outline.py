@@ -227,14 +227,14 @@ class _Walk:
     def count(self, op: Op, times: Array) -> None:
         found = self.found
         found.runs[op] = found.runs.get(op, 0) + float(times.sum())
-        if op.spec in (ops.mmaf, ops.mmai, ops.mmaf_scaled):
+        if op.spec.has(Trait.PRODUCT):
             lhs, result = op["lhs"].type, op.result.type
             flops = 2 * result.size * lhs.shape[-1] * float(times.sum())
             found.matrix_flops[lhs.element] = found.matrix_flops.get(lhs.element, 0) + flops
             if result.element.is_float:
                 length = lhs.shape[-1] * self.trips
                 found.reductions.add(Reduction(result.element, length, length / MMA_DEPTH))
-        elif op.spec in (ops.reduce, ops.scan):
+        elif op.spec.has(Trait.COMBINES):
             source = op.operands[0]
             inner = [each for each in op.regions[0].walk() if is_arithmetic(each)]
             found.vector_flops += source.type.size * len(inner) * float(times.sum())

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
-from ..ir import Function, Op, ops
+from ..ir import Function, Op, Trait
 from ..ir.printer import Line, Names, print_lines
 from . import diff
 from .heat import Heat
@@ -79,7 +79,7 @@ class Listings:
                 if op:
                     self.link(row, op, stage)
                     row.rule = op.rule
-                    row.assumption = op.spec in (ops.assume, ops.known) or None
+                    row.assumption = op.spec.has(Trait.ASSUMES) or None
             self.warm(rows, [op for _, op in lines], stage)
             self._describe_heading(rows[0], self.functions[stage])
             self._printed[stage] = lines, rows

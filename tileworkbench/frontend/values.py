@@ -7,7 +7,7 @@ methods and operators of the classes here are declared in `library`, beside the 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..ir import Value, types
 from ..ir.attributes import Number
@@ -15,9 +15,7 @@ from ..ir.errors import TileValueError
 from ..language import dtypes
 from ..language.dtypes import DType
 from ..language.modes import PaddingMode
-
-if TYPE_CHECKING:
-    from .emitter import Emitter
+from .emitter import Emitter
 
 LITERALS = (bool, int, float)
 

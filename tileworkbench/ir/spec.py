@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from .version import Version
-
-if TYPE_CHECKING:
-    from .core import Op
 
 REQUIRED: Any = object()
 
@@ -92,8 +89,8 @@ class OpSpec:
     doc: str
     operands: tuple[Operand, ...]
     attrs: tuple[Attr, ...]
-    rule: Callable[[Op], None]
-    """Raises `VerificationError` if the op's types do not fit together."""
+    rule: Callable[[Any], None]
+    """Given an op, raises `VerificationError` if its types do not fit together."""
     results: int | None = 1
     """How many results it has, or `None` if that varies."""
     regions: int = 0

@@ -1,33 +1,10 @@
-"""Functions that exist only while a kernel is being walked."""
-
-from __future__ import annotations
+"""Bound methods and context managers, which exist only while a kernel is being walked."""
 
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..library.declare import HostCallError
 from ..values import FIXED
-from .source import Definition
-
-if TYPE_CHECKING:
-    from .frame import Frame
-
-
-@dataclass(frozen=True, eq=False)
-class Closure:
-    """A `def` or `lambda` inside a kernel. It sees its scope's variables as they are when it is called."""
-
-    node: Definition
-    scope: Frame
-    defaults: dict[str, Any]
-
-    @property
-    def __name__(self) -> str:
-        return getattr(self.node, "name", "<lambda>")
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        raise HostCallError(self.__name__)
 
 
 @dataclass(frozen=True, eq=False)

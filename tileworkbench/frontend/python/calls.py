@@ -15,7 +15,8 @@ from ..library.printing import is_record
 from ..values import describe
 from . import standard
 from .branches import run
-from .callables import BoundMethod, Closure, Manager
+from .callables import BoundMethod, Manager
+from .closure import Closure
 from .constants import adopt
 from .frame import ANY, RESULT, RETURNED, Frame, Unusable
 from .source import Definition, bound_names, definition

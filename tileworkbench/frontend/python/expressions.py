@@ -11,8 +11,8 @@ from ..values import Text, Tile
 from . import operators, static
 from .attributes import attribute
 from .branches import choose, truth
-from .callables import Closure
 from .calls import call
+from .closure import Closure
 from .constants import adopt
 from .frame import Frame, handles
 from .source import Definition, bound_names

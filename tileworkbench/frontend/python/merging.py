@@ -12,7 +12,7 @@ from ..emitter import Draft, Emitter
 from ..library.arguments import dtype_of, known, plain, shape_of
 from ..library.conversion import as_tile
 from ..values import LITERALS, Tile, describe
-from .callables import Closure
+from .closure import Closure
 from .constants import make_record, remake_tuple
 from .frame import ANY, RESULT, RETURNED, Frame, Unusable
 from .source import bound_names, mentioned_names
