@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ....analysis.divisibility import Divisibility
 from ....ir import Block, Function, Op, Trait, Value, ops, types
 
-_PRODUCTS = (ops.mmaf, ops.mmai, ops.mmaf_scaled)
 _LOADS = (ops.load_view_tko, ops.load_ptr_tko)
 _TMA_ALIGNMENT = 16
 
@@ -52,8 +51,8 @@ class Workload:
         self.loads = [s for s in sites if s.op.spec in _LOADS and s.op.result.type.size > 1]
         """The loads of more than one element."""
         self.streamed = [site for site in self.loads if site.loops]
-        self.products = [site for site in sites if site.op.spec in _PRODUCTS]
-        self.combinations = [op for op, _ in sites if op.spec is ops.reduce or op.spec is ops.scan]
+        self.products = [site for site in sites if site.op.spec.has(Trait.PRODUCT)]
+        self.combinations = [op for op, _ in sites if op.spec.has(Trait.COMBINES)]
 
     @cached_property
     def largest_tile(self) -> int:
