@@ -60,7 +60,11 @@ def test_rounding_in_an_earlier_kernel_counts_after_its_output_is_freed(kernels,
 
     a = randn(64, 64)
     check = tw.check(doubled_product(a), 2 * a @ a)
-    assert check.passed and "TF32" in check.summary and not check.launches
+    assert (
+        check.passed
+        and "TF32" in check.summary
+        and [each.name for each in check.launches] == ["matmul", "add"]
+    )
 
 
 def test_a_reference_rounded_to_the_inputs_dtype_is_allowed_for(kernels, randn):

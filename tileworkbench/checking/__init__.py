@@ -1,8 +1,15 @@
 """Whether a kernel is right: evidence, tolerances and verdicts."""
 
+from .afterwards import check, observe_checks
 from .edge_cases import AwkwardCheck, check_awkward
-from .history import observe_checks
-from .judging import Check, check
+from .evidence import Evidence, recorded
+from .judging import judge
+from .poisoned_runs import check_launch
+from .references import Criteria, Expected, bound, expected_of
+from .result import Check
 from .stages import StageCheck, check_stages
 
-__all__ = ["AwkwardCheck", "Check", "StageCheck", "check", "check_awkward", "check_stages", "observe_checks"]
+__all__ = [
+    "AwkwardCheck", "Check", "Criteria", "Evidence", "Expected", "StageCheck", "bound", "check",
+    "check_awkward", "check_launch", "check_stages", "expected_of", "judge", "observe_checks", "recorded",
+]  # fmt: skip

@@ -22,21 +22,21 @@ class Errors:
 
     `excess` is each element's error as a multiple of its tolerance, and infinite where a NaN, an infinity
     or an integer differs. `ours` and `torchs` are the largest errors against float64, where it is known.
-    `bias` is the share by which ours is consistently larger, or 0 if the errors have no such trend.
+    `scale` is the size of the values around each element; integers that are compared exactly have none.
     """
 
     excess: torch.Tensor
     largest: float
     ours: float | None = None
     torchs: float | None = None
-    bias: float = 0.0
+    scale: torch.Tensor | None = None
 
 
-def _finite(x: torch.Tensor) -> torch.Tensor:
+def finite(x: torch.Tensor) -> torch.Tensor:
     return x.nan_to_num(0.0, 0.0, 0.0)
 
 
-def _sample(x: torch.Tensor) -> torch.Tensor:
+def sample(x: torch.Tensor) -> torch.Tensor:
     """A few thousand elements from all over `x`, in float64."""
     return x.flatten()[:: x.numel() // SAMPLE | 1].double()
 
@@ -52,30 +52,20 @@ def _rms_nearby(sizes: torch.Tensor) -> torch.Tensor:
 
 def _scale(sizes: torch.Tensor, same: torch.Tensor) -> torch.Tensor:
     """The size of the values near each element. Huge ones that match exactly, as masks do, do not count."""
-    sample = _sample(sizes)
-    sample = sample[sample > 0]
-    huge = 1000 * max(float(sample.quantile(0.25)) if len(sample) else 0, 1)
+    some = sample(sizes)
+    some = some[some > 0]
+    huge = 1000 * max(float(some.quantile(0.25)) if len(some) else 0, 1)
     if sizes.max() > huge:
         sizes.masked_fill_((sizes > huge) & same, 0)
     return _rms_nearby(sizes)
-
-
-def _bias(actual: torch.Tensor, reference: torch.Tensor) -> float:
-    """The typical relative error, if nine elements in ten err the same way. Rounding errs both ways."""
-    relative = _sample(actual) / _sample(reference) - 1
-    relative = relative[relative.isfinite()]
-    if len(relative) < 64 or max((relative > 0).sum(), (relative < 0).sum()) < 0.9 * len(relative):
-        return 0.0
-    low, middle, high = relative.quantile(relative.new_tensor([0.25, 0.5, 0.75])).tolist()
-    return middle if high - low < abs(middle) else 0.0
 
 
 def agrees_roughly(reference: torch.Tensor, exact: torch.Tensor | None) -> bool:
     """Whether `exact` is plausibly the same function as `reference`, computed more precisely."""
     if exact is None or exact.shape != reference.shape or not exact.numel():
         return False
-    plain, precise = _sample(reference), _sample(exact).to(reference.device)
-    return bool(_finite(plain - precise).norm() <= SAME_FUNCTION * _finite(precise).norm())
+    plain, precise = sample(reference), sample(exact).to(reference.device)
+    return bool(finite(plain - precise).norm() <= SAME_FUNCTION * finite(precise).norm())
 
 
 def compare(
@@ -94,15 +84,15 @@ def compare(
     narrow = all(x.is_floating_point() and x.element_size() < 8 for x in (actual, reference))
     actual, reference = (x.to(torch.float32 if narrow else torch.float64) for x in (actual, reference))
     same = (actual == reference) | (actual.isnan() & reference.isnan())
-    sizes = _finite(reference).abs_()
+    sizes = finite(reference).abs_()
     allowed = (sizes * tolerance.rtol).add_(tolerance.atol)
     scale = _scale(sizes, same)
     allowed.add_(scale, alpha=tolerance.stol)
     error = torch.sub(actual, reference, out=sizes).abs_()
     excess = (error / allowed).nan_to_num_(math.inf, math.inf).masked_fill_(same, 0)
-    largest, bias = float(error.nan_to_num_(0.0, 0.0).max()), _bias(actual, reference)
+    largest = float(error.nan_to_num_(0.0, 0.0).max())
     if exact is None:
-        return Errors(excess, largest, bias=bias)
+        return Errors(excess, largest, scale=scale)
     exact = exact.to(actual.device)
     wide = reference.double().sub_(exact).abs_().nan_to_num_(0.0, 0.0)
     torchs = float(wide.max())
@@ -113,4 +103,4 @@ def compare(
     wide.copy_(actual).sub_(exact).abs_()
     if slack is not None:
         excess = torch.fmin(excess, wide / slack.add(allowed))
-    return Errors(excess, largest, float(wide.nan_to_num_(0.0, 0.0).max()), torchs, bias)
+    return Errors(excess, largest, float(wide.nan_to_num_(0.0, 0.0).max()), torchs, scale)

@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tileworkbench import runtime
-from tileworkbench.checking.history import Run, recorded
-from tileworkbench.checking.judging import Check, Expected, given_tolerance, judge_all
-from tileworkbench.checking.poisoned_runs import bound, check_run, expected_of, poisoned_launch
-from tileworkbench.checking.tensors import as_tensor, is_array, outputs_of, poison, same_bits
-from tileworkbench.checking.tolerance import Tolerance
-from tileworkbench.checking.undo import required_parameters, silenced
+from tileworkbench.checking.effects import effects_of
+from tileworkbench.checking.evidence import recorded
+from tileworkbench.checking.judging import judge
+from tileworkbench.checking.outputs import outputs_of
+from tileworkbench.checking.poisoned_runs import poisoned_outputs
+from tileworkbench.checking.references import Criteria, Expected, bound, expected_of, required_parameters
+from tileworkbench.checking.result import Check
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import first_line, table
+from tileworkbench.runtime import Launch, as_tensor, is_array, same_bits
+from tileworkbench.runtime.sandbox import isolated, poison
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -145,9 +148,9 @@ def _resizings(sizes: Sequence[int]) -> Iterator[tuple[str, dict[int, int]]]:
         yield "size one", {size: 1}
 
 
-def _fitted_grid(run: Run, sizes: Mapping[int, int]) -> tuple[int, ...]:
+def _fitted_grid(run: Launch, sizes: Mapping[int, int]) -> tuple[int, ...]:
     """The grid for new sizes. An axis that counted tiles along some axes of an array counts them anew."""
-    accesses = sorted(run.outline.accesses, key=lambda access: not access.writes)
+    accesses = sorted(effects_of(run).outline.accesses, key=lambda access: not access.writes)
     axes = [list(zip(a.layout.shape, a.tile)) for a in accesses if a.layout and a.tile]
     axes += [
         [(size, a.size)] for a in accesses if not a.layout for t in run.arrays.values() for size in t.shape
@@ -167,13 +170,11 @@ def _fitted_grid(run: Run, sizes: Mapping[int, int]) -> tuple[int, ...]:
 class _Trials:
     """Runs a kernel, or a function that launches kernels, on variations of its arguments."""
 
-    def __init__(
-        self, subject: Any, grid: Any, args: Sequence[Any], reference: Any, given: Tolerance | None
-    ) -> None:
+    def __init__(self, subject: Any, grid: Any, args: Sequence[Any], reference: Any, given: Criteria) -> None:
         self.subject, self.grid, self.args, self.reference, self.given = subject, grid, args, reference, given
         self.is_kernel = isinstance(subject, runtime.Kernel)
         self.constant = [a.constant for a in subject.annotations] if self.is_kernel else []
-        self.first: Run | None = None
+        self.first: Launch | None = None
         self.fixed: Expected | None = None
         """What a reference that takes no arguments gives, or else the result on the inputs as given."""
 
@@ -204,28 +205,22 @@ class _Trials:
 
     def check(self, grid: Any, args: Sequence[Any], pristine: Sequence[Any], partial: bool) -> Check:
         if self.is_kernel:
-            runs = [poisoned_launch(self.subject, grid, args, partial)]
-            self.first = self.first or runs[0]
-            outputs = {name: runs[0].arrays[name] for name in runs[0].written}
+            launch = runtime.prepare(self.subject, grid, args)
+            with poisoned_outputs(launch, partial) as evidence:
+                runtime.launch(None, grid, self.subject, args)
+            self.first, result = self.first or launch, None
+            outputs = {name: launch.tensors[name] for name in effects_of(launch).written}
             reference = bound(self.reference, self.subject, pristine)
         else:
-            with recorded() as recording, silenced():
-                outputs = outputs_of(self.subject(*args), "What the function returns")
-            runs, reference = recording.runs, self.reference
+            with isolated(), recorded() as evidence:
+                result = self.subject(*args)
+            outputs, reference = outputs_of(result, "What the function returns"), self.reference
             reference = functools.partial(reference, *pristine) if _takes_arguments(reference) else reference
         if _takes_arguments(self.reference):
-            expected = expected_of(reference, runs, self.given, partial)
-        else:
-            if self.fixed is None:
-                self.fixed = expected_of(
-                    outputs if reference is None else reference, runs, self.given, partial
-                )
-            expected = self.fixed
-        return (
-            check_run(runs[0], expected)
-            if self.is_kernel
-            else Check(judge_all(outputs, expected, runs, outputs))
-        )
+            return judge(result, expected_of(reference, self.given), evidence)
+        if self.fixed is None:
+            self.fixed = expected_of(outputs if reference is None else reference, self.given)
+        return judge(result, self.fixed, evidence)
 
     def case(
         self, kind: str, text: str, sizes: Mapping[int, int], placing: Placing | None, partial: bool
@@ -279,7 +274,7 @@ def check_awkward(
     grid, args, reference = (*inputs, reference)[:3]
     if not isinstance(args, (tuple, list)):
         raise TypeError(f"The arguments must be a tuple, such as (x, out), not {type(args).__name__}.")
-    trials = _Trials(subject, grid, tuple(args), reference, given_tolerance(rtol, atol))
+    trials = _Trials(subject, grid, tuple(args), reference, Criteria(rtol, atol, partial))
     shapes = [
         tuple(array.shape)
         for arg in args

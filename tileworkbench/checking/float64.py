@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,16 +10,29 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from tileworkbench import runtime
-from tileworkbench.checking.tensors import outputs_of
-from tileworkbench.checking.undo import watching
+from tileworkbench.checking.outputs import outputs_of, tensors_in
+from tileworkbench.display.results import observe_results
+from tileworkbench.runtime import sandbox
 
+MOST_FLOPS = {"cpu": 5e10, "cuda": 2e11}
+"""A reference with more work than this in its products is not repeated in float64."""
+
+_PRODUCTS = {
+    "matmul": -1,
+    "__matmul__": -1,
+    "mm": -1,
+    "bmm": -1,
+    "linear": 0,
+    "scaled_dot_product_attention": -2,
+}
+"""For each, the axis of its second operand that each element of the first meets."""
 _CASTS = {"to", "type", "type_as", "float", "half", "bfloat16"}
 _LEAVES_TORCH = {"data_ptr", "untyped_storage", "numpy", "__array__", "__dlpack__", "backward"}
 _ONLY_ASKS = {"element_size", "is_floating_point", "size", "stride", "dim", "numel"}
 
 
 class _NotPlainTorch(Exception):
-    """The reference hands its tensors to code that would not notice a change of dtype."""
+    """The reference hands its tensors to code that would not notice a change of dtype, or costs too much."""
 
 
 def _refuse(*_: object) -> None:
@@ -27,11 +40,12 @@ def _refuse(*_: object) -> None:
 
 
 class Exact(dict[str, torch.Tensor]):
-    """A reference's outputs in float64. It `rounds` if it casts to a narrow type on the way."""
+    """A reference's outputs in float64."""
 
-    rounds = False
-    inputs: Collection[int] = ()
-    """The addresses of the arrays that the reference starts from."""
+    rounds = 0.0
+    """The epsilon of the narrowest type that it casts to on the way, if that has under 32 bits."""
+    inputs: list[torch.Tensor] | None = None
+    """The arrays that the reference starts from, if it ran to its end."""
 
 
 class _InFloat64(TorchFunctionMode):
@@ -44,7 +58,7 @@ class _InFloat64(TorchFunctionMode):
     def __init__(self) -> None:
         self.wide: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         self.uncast: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-        self.rounds = False
+        self.rounds = self.flops = 0.0
 
     def widen(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value.is_floating_point:
@@ -55,7 +69,8 @@ class _InFloat64(TorchFunctionMode):
             or value.dtype == torch.float64
         ):
             return value
-        self.rounds |= id(value) in self.uncast and value.element_size() < 4
+        if id(value) in self.uncast and value.element_size() < 4:
+            self.rounds = max(self.rounds, torch.finfo(value.dtype).eps)
         if id(value) not in self.wide:  # one twin for each tensor, so that updates in place are kept
             self.wide[id(value)] = value, value.double()
         return self.wide[id(value)][1]
@@ -64,6 +79,10 @@ class _InFloat64(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in _LEAVES_TORCH:
             _refuse()
+        if name in _PRODUCTS and len(args) > 1 and args[1].ndim > 1:
+            self.flops += 2 * args[0].numel() * args[1].shape[_PRODUCTS[name]]
+            if self.flops > MOST_FLOPS.get(args[0].device.type, 0):
+                _refuse()
         if name in _ONLY_ASKS or (name == "__get__" and not isinstance(func(*args), torch.Tensor)):
             return func(*args, **kwargs)
         if name in _CASTS:
@@ -88,12 +107,13 @@ def in_float64(reference: Callable[[], Any]) -> Exact:
     with (
         contextlib.suppress(Exception),
         warnings.catch_warnings(action="ignore"),
-        watching(reference) as seen,
+        sandbox.isolated(),
+        observe_results(None),
+        sandbox.undoing(reference) as seen,
     ):
-        exact.inputs = seen.addresses
         with runtime.observe(_refuse), mode:
             result = reference()
         outputs = outputs_of(tree_map(mode.unrounded, result), "The reference")
         exact.update({label: out.clone() for label, out in outputs.items() if out.dtype == torch.float64})
-        exact.rounds = mode.rounds
+        exact.rounds, exact.inputs = mode.rounds, tensors_in(seen.arrays)
     return exact

@@ -1,207 +1,136 @@
-"""`tw.check`: is a kernel's output right?"""
+"""From outputs, a reference and evidence to a verdict on each output."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import torch
 
-from tileworkbench.checking import history
+from tileworkbench import debugger, runtime
+from tileworkbench.checking import comparators
+from tileworkbench.checking.call_site import Argument
 from tileworkbench.checking.compare import agrees_roughly
-from tileworkbench.checking.float64 import Exact, in_float64
-from tileworkbench.checking.history import Run
-from tileworkbench.checking.tensors import outputs_of, overlap, span
-from tileworkbench.checking.tolerance import Tolerance, tolerance_for
-from tileworkbench.checking.undo import required_parameters, silenced
-from tileworkbench.checking.verdict import Verdict, judge, mismatched_shapes
-from tileworkbench.display.error_map import draw_error_maps
-from tileworkbench.display.results import Shown
+from tileworkbench.checking.effects import arguments_before, described, effects_of
+from tileworkbench.checking.evidence import Evidence
+from tileworkbench.checking.objections import Objection
+from tileworkbench.checking.outputs import outputs_of
+from tileworkbench.checking.provenance import Provenance
+from tileworkbench.checking.references import Expected, outputs_for
+from tileworkbench.checking.result import Check
+from tileworkbench.checking.suspicion import Comparison
+from tileworkbench.checking.tolerance import tolerance_for
+from tileworkbench.checking.tracing import Tracer
+from tileworkbench.checking.verdict import Verdict, mismatched_shapes, verdict_on
+from tileworkbench.checking.writers import names_of
 from tileworkbench.display.text import counted
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-MOST_FLOAT64_FLOPS = {"cpu": 5e10, "cuda": 2e11}
-"""Past this much work in the kernel, its reference is not repeated in float64."""
-MOST_MAPS = 3
-
-
-@dataclass(repr=False, eq=False)
-class Check(Shown):
-    """The result of `tw.check`: a `Verdict` for each output. It is true if all passed."""
-
-    outputs: list[Verdict]
-    reference: Callable[[], Any] | None = None
-    launches: Sequence[Run] = ()
-
-    @property
-    def passed(self) -> bool:
-        return all(output.passed for output in self.outputs)
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    @property
-    def problem(self) -> str:
-        return "; ".join(dict.fromkeys(output.problem for output in self.outputs if output.problem))
-
-    @property
-    def headline(self) -> str:
-        return "Check passed" if self.passed else f"Check failed: {self.problem}"
-
-    def details(self) -> list[str]:
-        return [line for output in self.outputs for line in output.lines]
-
-    def figure(self) -> "Figure | None":
-        """The error maps, those of failed outputs first. None if no output could be compared."""
-        ranked = sorted(self.outputs, key=lambda output: output.passed)
-        pictures = [output.picture for output in ranked if output.picture][:MOST_MAPS]
-        return draw_error_maps(pictures) if pictures else None
-
-    def records(self) -> list[dict[str, Any]]:
-        fields = "name shape passed problem wrong unwritten max_error float64_error torch_float64_error"
-        return [{name: getattr(output, name) for name in fields.split()} for output in self.outputs]
-
-
-@dataclass(frozen=True)
-class Expected:
-    """A reference's outputs, with their float64 values where those are known, and the user's tolerance."""
-
-    outputs: Mapping[str, torch.Tensor]
-    exact: Exact
-    given: Tolerance | None = None
-    partial: bool = False
-
-
-def given_tolerance(rtol: float | None, atol: float | None) -> Tolerance | None:
-    if rtol is None and atol is None:
-        return None
-    if not ((rtol or 0) >= 0 and (atol or 0) >= 0):
-        raise ValueError(f"rtol and atol must not be negative or NaN, but they are {rtol} and {atol}.")
-    return Tolerance(rtol or 0, 0, atol or 0, "as given", given=True)
-
-
-def float64_outputs(reference: Any, runs: Sequence[Run]) -> Exact:
-    """The reference's outputs in float64, if it is a callable and that is affordable."""
-    if not callable(reference):
-        return Exact()
-    if any(sum(run.outline.matrix_flops.values()) > MOST_FLOAT64_FLOPS[run.device] for run in runs):
-        return Exact()
-    with history.unobserved(), silenced():
-        return in_float64(reference)
-
-
-def _name(label: str, stored: torch.Tensor, runs: Sequence[Run]) -> str:
-    """The user's key for an output, else the name that the kernel gives it."""
+def _name(label: str, tensor: torch.Tensor, argument: Argument, tracer: Tracer) -> str:
+    """The user's key for an output, else the expression for it, else the name that the kernel gives it."""
     if label and not label[0].isdigit():
         return label
-    named = [run for run in reversed(runs) if not run.freed]
-    names = (name for run in named for name in run.written if overlap(run.spans[name], span(stored)))
+    if name := argument.name(label):
+        return name
+    takers = reversed(tracer.takers(tensor))
+    names = (name for launch in takers for name in names_of(described(tensor), launch, launch.may_write))
     return next(names, f"output {label}" if label else "output")
 
 
-def judge_all(
-    actual: Mapping[str, torch.Tensor],
-    expected: Expected,
-    runs: Sequence[Run],
-    stored: Mapping[str, torch.Tensor],
-) -> list[Verdict]:
-    """A verdict on each output. `stored` are their places in the memory that `runs` wrote."""
-    theirs = list(expected.outputs)
-    if len(actual) != len(theirs):
-        line = f"We have {counted(len(actual), 'output')}, but the reference has {len(theirs)}."
-        return [Verdict("outputs", (), "the outputs differ in number", [line])]
-    sources = {label: history.producers(place, runs) for label, place in stored.items()}
-    traced, verdicts = any(sources.values()), []
-    for label, key in zip(actual, actual if set(actual) == set(theirs) else theirs):
-        ours, place = actual[label], stored[label]
-        own = sources[label] if traced else runs
-        name, reference = _name(label, place, own), expected.outputs[key].to(ours.device)
-        if ours.is_complex() or reference.is_complex():
-            raise TypeError(f"{name} or its reference is complex; compare torch.view_as_real of each.")
-        if ours.numel() == reference.numel() == 1:
-            reference = reference.reshape(ours.shape)
-        if ours.shape != reference.shape:
-            verdicts.append(mismatched_shapes(name, ours, reference))
-            continue
-        exact = expected.exact.get(key)
-        if (
-            not ours.is_floating_point()
-            or reference.dtype == torch.float64
-            or not agrees_roughly(reference, exact)
-        ):
-            exact = None
-        precise = exact is not None and not expected.exact.rounds
-        narrowest = (
-            place if place.is_floating_point() and place.element_size() < ours.element_size() else ours
-        )
-        tolerance = expected.given or tolerance_for(
-            narrowest, reference, own, traced=traced, has_float64=precise
-        )
-        verdicts.append(
-            judge(
-                name,
-                ours,
-                reference,
-                tolerance,
-                exact,
-                stored=place,
-                runs=own,
-                partial=expected.partial,
-            )
-        )
-    return verdicts
+def trace_all(
+    outputs: Mapping[str, torch.Tensor], argument: Argument, tracer: Tracer
+) -> dict[str, tuple[str, Provenance]]:
+    """The name and the provenance of each output."""
+    found = {}
+    for label, tensor in outputs.items():
+        name = _name(label, tensor, argument, tracer)
+        if tensor.is_complex():
+            raise TypeError(f"{name} is complex; compare torch.view_as_real of it and of its reference.")
+        found[label] = name, tracer.trace(name, tensor, argument.item(label))
+    return found
 
 
-def check(
-    actual: Any,
-    reference: Any,
-    *,
-    rtol: float | None = None,
-    atol: float | None = None,
-    partial: bool = False,
-    float64: bool = True,
-) -> Check:
-    """Compares a kernel's output with a reference, and explains any difference.
+def _about_padding(launch: runtime.Launch) -> Iterator[Objection]:
+    """A GPU may happen to give zeros there, as the interpreter does, so the values cannot show this."""
+    if launch.freed and (args := arguments_before(launch)) is not None:
+        launch = runtime.prepare(launch.kernel, launch.grid, args)
+    for finding in () if launch.freed else debugger.undefined_padding(launch):
+        line = f"Undefined padding in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
+        yield Objection("undefined padding that reaches the result", line, explains=True)
 
-    `actual` is an array, or a tuple, list or dict of arrays. `reference` is the same, or a function of no
-    arguments that returns it; a `%%tile` cell also times such a function, and unless `float64` is false it
-    is run once more in float64, to show our error beside torch's.
 
-    The tolerance follows from the dtypes and from what the kernel computes. Giving `rtol` or `atol` replaces
-    it by `atol + rtol * abs(reference)`. `partial=True` says that the kernel is meant to leave part of its
-    output unwritten.
-
-    >>> import torch
-    >>> x = torch.arange(4.0)
-    >>> tw.check(x + x, lambda: 2 * x).passed
-    True
-    """
-    given = given_tolerance(rtol, atol)
-    outputs = outputs_of(actual, "The first argument of tw.check")
-    for device in {tensor.device for tensor in outputs.values() if tensor.is_cuda}:
-        torch.cuda.synchronize(device)  # the kernel may be on another stream
-    known, fresh = history.known_runs()
-    stored = {label: history.original_of(tensor, known) for label, tensor in outputs.items()}
-
-    def behind(given: Collection[int]) -> list[Run]:
-        sources = {run for tensor in stored.values() for run in history.producers(tensor, known, given)}
-        return [run for run in known if run in sources] or fresh
-
-    exact = Exact()
-    if callable(reference):
-        if required_parameters(reference) not in ([], ["*"]):
-            raise TypeError("The reference of tw.check takes no arguments: write it as lambda: function(x).")
-        outputs = {label: tensor.clone() for label, tensor in outputs.items()}  # it may work in place on them
-        exact = float64_outputs(reference, behind(())) if float64 else exact
-        with history.unobserved():
-            theirs = outputs_of(reference(), "What the reference returns")
-    else:
-        theirs = outputs_of(reference, "The reference")
-    runs = behind(exact.inputs)
-    verdicts = judge_all(outputs, Expected(theirs, exact, given, partial), runs, stored)
-    result = Check(
-        verdicts, reference if callable(reference) else None, [] if any(run.freed for run in runs) else runs
+def _comparison(ours: torch.Tensor, key: str, expected: Expected, provenance: Provenance) -> Comparison:
+    reference, exact = expected.outputs[key].to(ours.device).reshape(ours.shape), expected.exact.get(key)
+    if exact is not None and exact.numel() == 1 == ours.numel():
+        exact = exact.reshape(ours.shape)
+    if (
+        not ours.is_floating_point()
+        or reference.dtype == torch.float64
+        or not agrees_roughly(reference, exact)
+    ):
+        exact = None
+    stored = provenance.stored
+    is_narrower = stored is not None and stored.is_floating_point() and stored.itemsize < ours.itemsize
+    default = tolerance_for(
+        stored if is_narrower else ours,
+        reference,
+        [effects_of(launch) for launch in provenance.launches],
+        traced=stored is not None,
+        has_float64=exact is not None and not expected.exact.rounds,
     )
-    history.announce(result)
-    return result
+    exact = None if exact is None else exact.to(ours.device)
+    return Comparison(ours, reference, exact, default, expected.criteria.tolerance, expected.exact.rounds)
+
+
+def judge_all(
+    actual: Any,
+    outputs: Mapping[str, torch.Tensor],
+    expected: Expected,
+    traced: Mapping[str, tuple[str, Provenance]],
+) -> Check:
+    """`outputs` are the tensors in `actual`, which a custom comparison gets in the same arrangement."""
+    launches = sorted(
+        {each for _, found in traced.values() for each in found.launches}, key=lambda each: each.number
+    )
+    theirs = list(expected.outputs)
+    if len(outputs) != len(theirs):
+        line = f"We have {counted(len(outputs), 'output')}, but the reference has {len(theirs)}."
+        return Check(
+            [Verdict("outputs", (), "the outputs differ in number", [line], differs=True)], None, launches
+        )
+    keys = dict(zip(outputs, outputs if set(outputs) == set(theirs) else theirs))
+    references = {label: expected.outputs[key] for label, key in keys.items()}
+    if any(reference.is_complex() for reference in references.values()):
+        raise TypeError("The reference is complex; compare torch.view_as_real of it and of the output.")
+    fits = {
+        k: t.shape == references[k].shape or t.numel() == references[k].numel() == 1
+        for k, t in outputs.items()
+    }
+    ruling = None
+    if expected.criteria.compare and all(fits.values()):
+        ruling = comparators.ruling(expected.criteria.compare, actual, outputs, references)
+    padding = {launch: list(_about_padding(launch)) for launch in launches}
+    verdicts = []
+    for label, (name, provenance) in traced.items():
+        if not fits[label]:
+            verdicts.append(mismatched_shapes(name, outputs[label], references[label]))
+            continue
+        provenance.objections += [each for launch in provenance.launches for each in padding[launch]]
+        provenance.objections += ruling.objections if ruling else []
+        values = _comparison(outputs[label], keys[label], expected, provenance)
+        verdicts.append(verdict_on(name, values, provenance, ruling.accepted[label] if ruling else None))
+    direct = all(found.stored is not None for _, found in traced.values())
+    return Check(
+        verdicts, None, launches, direct and not any(effects_of(each).in_backward for each in launches)
+    )
+
+
+def judge(actual: Any, expected: Expected, evidence: Evidence) -> Check:
+    """The check of a run that `evidence` recorded, against a reference that was evaluated before it.
+
+    `actual` is what the run returned. None stands for the arrays that its last launch wrote.
+    """
+    if actual is None and evidence.launches:
+        outputs = outputs_for(evidence.launches[-1], expected)
+        actual = next(iter(outputs.values())) if len(outputs) == 1 else tuple(outputs.values())
+    else:
+        outputs = outputs_of(actual, "What the function returns")
+    return judge_all(actual, outputs, expected, trace_all(outputs, Argument(), Tracer(evidence, expected)))

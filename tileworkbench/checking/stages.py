@@ -1,6 +1,5 @@
 """`tw.check_stages`: runs every stage of a kernel and the GPU, to find where its result first goes wrong."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,23 +9,17 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tileworkbench import bytecode, debugger, interpreter, runtime
-from tileworkbench.checking.float64 import Exact
-from tileworkbench.checking.history import Run, named_arrays, unobserved
-from tileworkbench.checking.judging import Check, Expected, given_tolerance
-from tileworkbench.checking.poisoned_runs import (
-    bound,
-    check_run,
-    expected_of,
-    poison_outputs,
-    poisoned_launch,
-    require_kernel,
-    unpoison_spared,
-)
-from tileworkbench.checking.tensors import same_bits
-from tileworkbench.display.results import Shown
+from tileworkbench.checking.effects import effects_of
+from tileworkbench.checking.evidence import Evidence
+from tileworkbench.checking.judging import judge
+from tileworkbench.checking.poisoned_runs import poisoned_outputs, require_kernel
+from tileworkbench.checking.references import Criteria, Expected, bound, expected_of
+from tileworkbench.checking.result import Check
+from tileworkbench.display.results import Shown, reported
 from tileworkbench.display.text import first_line, table
 from tileworkbench.ir import Function
 from tileworkbench.ir.errors import TileError, TileInternalError
+from tileworkbench.runtime import sandbox
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,6 +45,8 @@ class StageCheck(Shown):
     culprit: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    kind = "Stages"
+
     @property
     def first(self) -> Step | None:
         """The first step that diverges."""
@@ -65,13 +60,18 @@ class StageCheck(Shown):
     def passed(self) -> bool:
         return self.first is None
 
-    def __bool__(self) -> bool:
-        return self.passed
+    @property
+    def doubts(self) -> list[str]:
+        return self.steps[0].check.doubts if self.judged and self.steps[0].check else []
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.steps) and self.steps[0].check is not None
 
     @property
     def headline(self) -> str:
         if self.passed:
-            return "Every stage agrees"
+            return "Every stage agrees" + f", but it is suspect: {'; '.join(self.doubts)}" * bool(self.doubts)
         where = "the bytecode writer" if self.stage == BYTECODE else f"the pass '{self.stage}'"
         return f"Results first diverge in {where if self.culprit == 'pass' else f'the {self.culprit}'}"
 
@@ -80,7 +80,8 @@ class StageCheck(Shown):
             ["stage", "", "result"],
             *([s.name, "ok" if s.passed else "DIFFERS", s.note] for s in self.steps),
         ]
-        explanation = self.first.check.details() if self.first and self.first.check is not None else []
+        shown = self.first or (self.steps[0] if self.doubts else None)
+        explanation = shown.check.details() if shown and shown.check is not None else []
         return [*table(rows), *explanation, *self.notes]
 
     def figure(self) -> "Figure | None":
@@ -91,18 +92,40 @@ class StageCheck(Shown):
         return [{"stage": step.name, "passed": step.passed, "note": step.note} for step in self.steps]
 
 
-def _interpret(function: Function, template: Run, partial: bool) -> Run:
-    """Runs one stage on poisoned copies of the arguments."""
-    args = runtime.copy_arguments(template.args, to_host=True)
-    values, memory = runtime.host_arguments(template.kernel, args)
-    run = dataclasses.replace(template, args=args, values=values)
-    earlier = poison_outputs(run)
-    order = interpreter.TokenOrder(function, math.prod(run.grid))
-    interpreter.run(function, run.grid, values, memory, output=lambda text: None, monitor=order)
-    if gap := order.gap():
-        raise TileInternalError(f"a token is missing: {gap}", gap.later.loc)
-    unpoison_spared(run, earlier, partial)
-    return run
+@dataclass(frozen=True)
+class _Runner:
+    """Runs one launch in several ways, each on poisoned copies of its arguments."""
+
+    launch: runtime.Launch
+    options: dict[str, Any]
+    partial: bool
+
+    def _on_copies(self, to_host: bool) -> runtime.Launch:
+        """It has none of the options, so that a faulty extra pass cannot change what it is said to write."""
+        return runtime.prepare(
+            self.launch.kernel, self.launch.grid, sandbox.copy(self.launch.args, to_host=to_host)
+        )
+
+    def interpret(self, function: Function) -> Evidence:
+        launch = self._on_copies(to_host=True)
+        order = interpreter.TokenOrder(function, math.prod(launch.grid))
+        with poisoned_outputs(launch, self.partial) as evidence:
+            interpreter.run(
+                function, launch.grid, *runtime.host_arguments(launch.kernel, launch.args), monitor=order
+            )
+        if gap := order.gap():
+            raise TileInternalError(f"a token is missing: {gap}", gap.later.loc)
+        return evidence
+
+    def on_gpu(self) -> Evidence:
+        launch = self._on_copies(to_host=False)
+        with (
+            runtime.guarded(),
+            runtime.compile_options(**self.options),
+            poisoned_outputs(launch, self.partial) as evidence,
+        ):
+            runtime.launch(None, launch.grid, launch.kernel, launch.args)
+        return evidence
 
 
 def _functions(compilation: Any) -> Iterator[tuple[str, Function]]:
@@ -111,10 +134,10 @@ def _functions(compilation: Any) -> Iterator[tuple[str, Function]]:
     yield BYTECODE, bytecode.read(compilation.bytecode).functions[0]
 
 
-def _against_reference(name: str, run: Run, expected: Expected | None) -> Step:
+def _against_reference(name: str, evidence: Evidence, expected: Expected | None) -> Step:
     if expected is None:
         return Step(name, True, "no reference given: later stages are compared with this one")
-    check = check_run(run, expected)
+    check = judge(None, expected, evidence)
     return Step(
         name,
         check.passed,
@@ -123,20 +146,22 @@ def _against_reference(name: str, run: Run, expected: Expected | None) -> Step:
     )
 
 
-def _against_front_end(name: str, execute: Callable[[], Run], baseline: Expected) -> Step:
+def _against_front_end(name: str, execute: Callable[[], Evidence], baseline: Expected) -> Step:
     try:
-        run = execute()
+        evidence = execute()
     except TileError as error:
         return Step(name, False, first_line(error))
-    if all(same_bits(run.arrays[n].cpu(), first).all() for n, first in baseline.outputs.items()):
+    tensors = evidence.launches[0].tensors
+    if all(runtime.same_bits(tensors[n].cpu(), first).all() for n, first in baseline.outputs.items()):
         return Step(name, True, "the same bits")
-    check = check_run(run, baseline)
+    check = judge(None, baseline, evidence)
     largest = max(output.max_error or 0 for output in check.outputs)
     close = f"within rounding ({largest:.2g})" if largest else "the same but for the signs of zeros or NaNs"
     note = close if check else f"against the front end: {check.problem}"
     return Step(name, check.passed, note, check)
 
 
+@reported
 def check_stages(
     kernel: Any,
     grid: Sequence[int],
@@ -164,60 +189,47 @@ def check_stages(
     'kernel'
     """
     require_kernel(kernel, "tw.check_stages")
-    given = given_tolerance(rtol, atol)
-    on_gpu = any(tensor.is_cuda for tensor in named_arrays(kernel, args).values())
-    if on_gpu:
+    criteria = Criteria(rtol, atol, partial)
+    with runtime.compile_options(**compile_options):
+        runner = _Runner(runtime.prepare(kernel, grid, args), compile_options, partial)
+    if on_gpu := runner.launch.device == "cuda":
         torch.cuda.synchronize()
-    with unobserved(), runtime.compile_options(**compile_options):
-        compilation = runtime.compile(kernel, args)
-        template = Run(kernel, tuple(grid), tuple(args), compilation, (), "cpu")
-        (name, previous), *later = _functions(compilation)
-        try:
-            first = _interpret(previous, template, partial)
-        except TileError as error:
-            return StageCheck([Step(name, False, first_line(error))], "kernel", [str(error)])
-        expected = None
-        if reference is not None:
-            expected = expected_of(bound(reference, kernel, args), [first], given, partial)
-        result = StageCheck([_against_reference(name, first, expected)])
-        outputs = {name: first.arrays[name] for name in _changed(first, template)}
-        baseline = Expected(outputs, Exact(), given, partial=True)
-        for name, function in later:
-            if function is previous:
-                result.steps.append(
-                    Step(name, result.steps[-1].passed or len(result.steps) == 1, "IR unchanged")
-                )
-            else:
-                result.steps.append(
-                    _against_front_end(
-                        name, functools.partial(_interpret, function, template, partial), baseline
-                    )
-                )
-            previous = function
-        if on_gpu:
-            result.steps.append(_against_front_end(GPU, lambda: _launch(template, partial), baseline))
+    (name, previous), *later = _functions(runner.launch.compilation)
+    try:
+        evidence = runner.interpret(previous)
+    except TileError as error:
+        return StageCheck([Step(name, False, first_line(error))], "kernel", [str(error)])
+    expected = None if reference is None else expected_of(bound(reference, kernel, args), criteria)
+    result = StageCheck([_against_reference(name, evidence, expected)])
+    baseline = Expected(
+        _changed(evidence.launches[0], runner.launch), criteria=Criteria(rtol, atol, partial=True)
+    )
+    for name, function in later:
+        if function is previous:
+            result.steps.append(Step(name, result.steps[-1].passed or len(result.steps) == 1, "IR unchanged"))
         else:
-            result.notes.append("The back end was not tried: the arrays are not on a GPU.")
-        _blame(result, template)
+            result.steps.append(
+                _against_front_end(name, functools.partial(runner.interpret, function), baseline)
+            )
+        previous = function
+    if on_gpu:
+        result.steps.append(_against_front_end(GPU, runner.on_gpu, baseline))
+    else:
+        result.notes.append("The back end was not tried: the arrays are not on a GPU.")
+    _blame(result, runner.launch)
     return result
 
 
-def _changed(run: Run, template: Run) -> list[str]:
+def _changed(run: runtime.Launch, original: runtime.Launch) -> dict[str, torch.Tensor]:
     """The arrays that the front end's IR wrote, even if a faulty pass has since dropped their stores."""
-    before = template.arrays
-    return [
-        n
-        for n, after in run.arrays.items()
-        if n in run.written or not same_bits(after, before[n].cpu()).all()
-    ]
+    return {
+        name: after
+        for name, after in run.tensors.items()
+        if name in effects_of(run).written or not runtime.same_bits(after, original.tensors[name].cpu()).all()
+    }
 
 
-def _launch(template: Run, partial: bool) -> Run:
-    with runtime.guarded():
-        return poisoned_launch(template.kernel, template.grid, runtime.copy_arguments(template.args), partial)
-
-
-def _blame(result: StageCheck, run: Run) -> None:
+def _blame(result: StageCheck, run: runtime.Launch) -> None:
     """Names the culprit. Where a kernel's behaviour is undefined, stages may differ with none at fault."""
     if result.first is None:
         return

@@ -8,8 +8,8 @@ import ml_dtypes
 import torch
 
 from tileworkbench.analysis.outline import Reduction, is_arithmetic
-from tileworkbench.checking.history import Run
-from tileworkbench.checking.tensors import dtype_name
+from tileworkbench.checking.effects import Effects
+from tileworkbench.checking.outputs import dtype_name
 from tileworkbench.ir import Function, Op, Trait, Value, ops, types
 from tileworkbench.ir.numerics import stored_dtype
 
@@ -33,6 +33,15 @@ class Tolerance:
     atol: float
     reason: str
     given: bool = False
+    epsilon: float = 0
+    """That of the coarser of the result's and the reference's types."""
+    fair: float = 0
+    """The relative error that is allowed without any of the kernel's own roundings to narrow types."""
+    factor: float = 0
+    """How far from 1 rounding can move a factor that all elements share."""
+    causes: str = ""
+    """The kernel's own roundings that widened the tolerance."""
+    narrow_sum: bool = False
 
     def __str__(self) -> str:
         terms = [f"{self.rtol:.2g} × |reference|"] if self.rtol else []
@@ -94,7 +103,7 @@ def _summing_error(reduction: Reduction) -> float:
     return epsilon * (4 * math.sqrt(reduction.length) + reduction.steps / 2)
 
 
-def _reference_dtype(reference: torch.Tensor, runs: Sequence[Run]) -> torch.dtype:
+def _reference_dtype(reference: torch.Tensor, runs: Sequence[Effects]) -> torch.dtype:
     """The dtype that the reference was computed in, where that was an input's and it was widened after."""
     if reference.element_size() > 2:
         read = {access.element for run in runs for access in run.outline.accesses if access.reads}
@@ -105,7 +114,7 @@ def _reference_dtype(reference: torch.Tensor, runs: Sequence[Run]) -> torch.dtyp
 
 
 def tolerance_for(
-    actual: torch.Tensor, reference: torch.Tensor, runs: Sequence[Run], *, traced: bool, has_float64: bool
+    actual: torch.Tensor, reference: torch.Tensor, runs: Sequence[Effects], *, traced: bool, has_float64: bool
 ) -> Tolerance:
     """The default tolerance for `actual`. It is `traced` if `runs` wrote it, rather than just came before."""
     if not actual.is_floating_point():
@@ -117,6 +126,10 @@ def tolerance_for(
     info = torch.finfo(coarsest)
     reasons = [f"{dtype_name(coarsest)} {'result' if coarsest == actual.dtype else 'reference'}"]
     rtol = stol = _allowance(info.eps)
+    fair = _allowance(min(info.eps, torch.finfo(torch.float32).eps))
+    # A last rounding errs both ways, but one in the middle, as of a divisor, is shared by many elements.
+    factor = max(fair, info.eps / (8 if traced and has_float64 else 2 if info.bits > 8 else 4))
+    causes = []
     if traced and info.bits < 32:
         # One last rounding is relative. More is needed only for a reference that rounds along the way.
         rtol = min(rtol, 2 * info.eps)
@@ -129,12 +142,20 @@ def tolerance_for(
     if _allowance(epsilon) > stol:
         rtol, stol = max(rtol, _allowance(epsilon)), _allowance(epsilon)
         reasons += [cause] if epsilon > 1e-6 or info.bits > 32 else []
+    if epsilon > fair:
+        factor = max(factor, _allowance(epsilon) / (1 if epsilon < 1e-6 else 4))
+        causes.append(cause)
     reductions = [reduction for run in runs for reduction in run.reductions() if reduction.length > 1]
     if reductions:
         worst = max(reductions, key=_summing_error)
         rtol, stol = rtol + _summing_error(worst), stol + _summing_error(worst)
         reasons.append(f"sums of up to {worst.length:,} terms in {_name(worst.element)}")
-    if not runs:
-        reasons.append("no launch is known to have written it")
+    narrow = [each for each in reductions if each.element.bits < 32]
+    causes += reasons[-1:] if narrow else []
+    fair += max((_summing_error(each) for each in reductions if each not in narrow), default=0)
+    factor = max(factor, fair) + max(map(_summing_error, narrow), default=0)
     subnormal = info.smallest_normal * (1 if info.smallest_normal < 1e-30 else 2 * info.eps)
-    return Tolerance(rtol, stol, subnormal, "; ".join(reasons))
+    reason = "; ".join(reasons)
+    return Tolerance(
+        rtol, stol, subnormal, reason, False, info.eps, fair, factor, " and ".join(causes), bool(narrow)
+    )

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
+from tileworkbench.checking import suspicion
 from tileworkbench.checking.compare import Errors, compare
-from tileworkbench.checking.history import Run
-from tileworkbench.checking.tensors import dtype_name, same_bits
+from tileworkbench.checking.objections import UNWRITTEN, Objection
+from tileworkbench.checking.outputs import dtype_name, region
+from tileworkbench.checking.provenance import Provenance
+from tileworkbench.checking.suspicion import Comparison
 from tileworkbench.checking.tolerance import Tolerance
-from tileworkbench.checking.writers import NOBODY, Origin, Writers, writers_of
+from tileworkbench.checking.writers import Origin, Writers
 from tileworkbench.display.error_map import ErrorMap, error_map
+from tileworkbench.display.results import Status
 from tileworkbench.display.text import counted
 
 MOST_LISTED = 100
@@ -46,31 +50,31 @@ class Verdict:
     float64_error: float | None = None
     torch_float64_error: float | None = None
     picture: ErrorMap | None = None
+    doubts: list[str] = field(default_factory=list)
+    """Why a pass is suspect, each in a few words that hold no figure."""
+    differs: bool = False
+    """Whether it failed on its values, and not only on how they came about."""
 
     @property
     def passed(self) -> bool:
         return not self.problem
 
+    @property
+    def status(self) -> Status:
+        return "failed" if self.problem else "suspect" if self.doubts else "passed"
+
+    def note(self, objections: Sequence[Objection]) -> None:
+        """The first that is fatal names the problem. Doubts are left out once it has failed."""
+        self.problem = self.problem or next((each.problem for each in objections if each.fatal), "")
+        for objection in dict.fromkeys(objections):
+            if objection.fatal or not objection.problem or self.passed or objection.explains:
+                self.lines.append(objection.line)
+            if objection.problem and self.passed and objection.problem not in self.doubts:
+                self.doubts.append(objection.problem)
+
 
 def _index(flat: int | torch.Tensor, shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(int(flat), shape)))
-
-
-def _region(name: str, mask: torch.Tensor) -> str:
-    """The smallest slice that holds all that is true in `mask`."""
-    parts = []
-    for axis, size in enumerate(mask.shape):
-        hit = mask.movedim(axis, 0).reshape(size, -1).any(1).nonzero()
-        low, high = int(hit[0]), int(hit[-1]) + 1
-        parts.append(str(low) if high - low == 1 else ":" if high - low == size else f"{low}:{high}")
-    return f"{name}[{', '.join(parts)}]" if set(parts) - {":"} else name
-
-
-def _is_fill(actual: torch.Tensor, unwritten: torch.Tensor) -> bool:
-    """Whether the unwritten elements hold one value that sets them apart, as after `torch.zeros`."""
-    filled = same_bits(actual, actual[_index(unwritten.flatten().byte().argmax(), actual.shape)])
-    several = int(unwritten.sum()) > 1 or not bool(actual.double()[unwritten].any())
-    return several and bool(filled[unwritten].all()) and not bool(filled.all())
 
 
 def mismatched_shapes(name: str, actual: torch.Tensor, reference: torch.Tensor) -> Verdict:
@@ -80,59 +84,52 @@ def mismatched_shapes(name: str, actual: torch.Tensor, reference: torch.Tensor) 
         line += " One looks like the other transposed."
     elif actual.numel() == reference.numel():
         line += " They hold equally many elements: reshape one if that is meant."
-    return Verdict(name, ours, "the shapes differ", [line])
+    return Verdict(name, ours, "the shapes differ", [line], differs=True)
 
 
-def judge(
-    name: str,
-    actual: torch.Tensor,
-    reference: torch.Tensor,
-    tolerance: Tolerance,
-    exact: torch.Tensor | None,
-    *,
-    stored: torch.Tensor,
-    runs: Sequence[Run],
-    partial: bool,
+def verdict_on(
+    name: str, values: Comparison, provenance: Provenance, accepted: torch.Tensor | None
 ) -> Verdict:
-    """Compares an output with its reference. `stored` is the memory in which `runs` left it."""
-    errors = compare(actual, reference, tolerance, exact)
+    """Compares an output with its reference. A custom comparison's `accepted` replaces the tolerance."""
+    actual, reference, tolerance = values.actual, values.reference, values.given or values.default
+    errors = compare(actual, reference, tolerance, values.exact)
+    if accepted is not None:
+        errors.excess.clamp_(max=1).masked_fill_(~accepted, torch.inf)
     wrong = errors.excess > 1
     verdict = Verdict(name, tuple(actual.shape), tolerance=tolerance, wrong=int(wrong.sum()))
-    verdict.max_error, verdict.float64_error, verdict.torch_float64_error = (
-        errors.largest,
-        errors.ours,
-        errors.torchs,
-    )
+    verdict.max_error, verdict.float64_error = errors.largest, errors.ours
+    verdict.torch_float64_error = errors.torchs
     heading = f"{name}: {dtype_name(actual.dtype)} {verdict.shape}"
     if not actual.numel():
-        verdict.lines.append(f"{heading}, empty.")
+        verdict.note([Objection("nothing to compare", f"{heading}, empty.")])
         return verdict
-    writers = writers_of(stored, runs, thorough=bool(verdict.wrong))
-    not_finite = torch.zeros_like(wrong)
+    writers = provenance.traced_writers() if verdict.wrong else provenance.writers
+    unwritten = None if provenance.unwritten is None else provenance.unwritten.to(actual.device)
+    verdict.unwritten = None if unwritten is None else int(unwritten.sum())
+    objections = [*provenance.objections, *provenance.about_gaps(name, wrong)]
+    not_finite = wrong & ~actual.double().isfinite() if verdict.wrong else wrong
     if verdict.wrong:
-        not_finite = wrong & ~actual.double().isfinite()
-        verdict.problem = "NaN or infinity" if int(not_finite.sum()) == verdict.wrong else "wrong values"
         verdict.lines.append(
-            f"{heading}, {verdict.wrong:,} of {actual.numel():,} wrong, in {_region(name, wrong)}."
+            f"{heading}, {verdict.wrong:,} of {actual.numel():,} wrong, in {region(name, wrong)}."
         )
         _explain_wrong(verdict, actual, reference, errors, not_finite, writers)
+        objections += [*suspicion.about_factor(values, errors, wrong=True), *provenance.about_additions(name)]
+        # Values that no launch wrote, or that meet a spoiled reference, are wrong for that reason.
+        verdict.problem = next((each.problem for each in provenance.objections if each.fatal), "")
+        verdict.differs = not verdict.problem
+        if unwritten is not None and not bool((wrong & ~unwritten).any()):
+            verdict.problem = verdict.problem or UNWRITTEN
+        all_special = int(not_finite.sum()) == verdict.wrong
+        verdict.problem = verdict.problem or ("NaN or infinity" if all_special else "wrong values")
     else:
-        share = float(errors.excess.max())
-        error = f"largest error {errors.largest:.2g}, at most {share:.0%} of the tolerance"
-        verdict.lines.append(f"{heading}, {error if errors.largest else 'equal to the reference'}.")
-    if abs(errors.bias) > max(tolerance.rtol / 8, 1e-5):
-        verdict.lines.append(
-            f"Ours is consistently {1 + errors.bias:.6g} times the reference: "
-            "look for a wrong factor, or padding that joins a sum."
-        )
-    unwritten = None
-    if writers:
-        unwritten = (writers.codes == NOBODY).to(actual.device)
-        verdict.unwritten = int(unwritten.sum())
-        if verdict.unwritten:
-            _explain_unwritten(verdict, actual, unwritten, wrong, partial or writers.selective)
-    verdict.lines.append(f"Tolerance: {tolerance}.")
-    if errors.ours is not None:
+        objections += suspicion.about_values(name, values, errors) if accepted is None else []
+        objections += provenance.about_earlier_contents(name, reference, tolerance)
+        verdict.differs = any(each.problem == suspicion.FACTOR and each.fatal for each in objections)
+        verdict.lines.append(f"{heading}, {_agreement(errors, objections, accepted is not None)}.")
+    verdict.note(objections)
+    if accepted is None:
+        verdict.lines.append(f"Tolerance: {tolerance}.")
+    if errors.ours is not None and accepted is None:
         verdict.lines.append(
             f"Largest error against float64: ours {errors.ours:.2g}, torch's {errors.torchs:.2g}."
         )
@@ -147,6 +144,15 @@ def judge(
     return verdict
 
 
+def _agreement(errors: Errors, objections: Sequence[Objection], custom: bool) -> str:
+    """What to say of values that are all accepted. It must not read as a pass if they fail all the same."""
+    if problem := next((each.problem for each in objections if each.fatal), ""):
+        return f"fails for {problem}" if problem in (suspicion.FACTOR, UNWRITTEN) else f"fails: {problem}"
+    if custom or not errors.largest:
+        return "accepted by compare" if custom else "equal to the reference"
+    return f"largest error {errors.largest:.2g}, at most {float(errors.excess.max()):.0%} of the tolerance"
+
+
 def _explain_wrong(
     verdict: Verdict,
     actual: torch.Tensor,
@@ -156,8 +162,10 @@ def _explain_wrong(
     writers: Writers | None,
 ) -> None:
     wrong, excess = errors.excess > 1, errors.excess
-    if writers:  # an element that a store got wrong says more than one that none wrote
-        excess = torch.where(wrong & (writers.codes == NOBODY).to(wrong.device), 1.0, excess)
+    if (
+        writers and (unwritten := writers.unwritten) is not None
+    ):  # an element that a store got wrong says more than one that none wrote
+        excess = torch.where(wrong & unwritten.to(wrong.device), 1.0, excess)
     worst = int(excess.masked_fill(~wrong, 0).argmax())
     first = wrong.flatten().nonzero()[:MOST_LISTED, 0].tolist()
     for flat in list(dict.fromkeys([worst, *first]))[:MOST_LISTED]:
@@ -185,21 +193,3 @@ def _explain_wrong(
         verdict.lines.append(
             f"The reference is NaN or infinite at {counted(count, 'element')} where ours is finite."
         )
-
-
-def _explain_unwritten(
-    verdict: Verdict, actual: torch.Tensor, unwritten: torch.Tensor, wrong: torch.Tensor, allowed: bool
-) -> None:
-    line = (
-        f"No block wrote {counted(verdict.unwritten or 0, 'element')}, in {_region(verdict.name, unwritten)}."
-    )
-    if bool((unwritten & wrong).any()):
-        line += " Does the grid cover the array? ct.cdiv(size, tile) rounds up."
-        if not bool((wrong & ~unwritten).any()):
-            verdict.problem = "elements that no block wrote"
-    elif allowed or _is_fill(actual, unwritten):
-        line += " They keep their earlier values, which match."
-    else:
-        line += " They match only because the memory held those values; if that is meant, pass partial=True."
-        verdict.problem = verdict.problem or "elements that no block wrote"
-    verdict.lines.append(line)

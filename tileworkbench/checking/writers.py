@@ -1,4 +1,4 @@
-"""Which block and which store wrote each element of an output, and which elements none did."""
+"""Which launch, block and store wrote each element of an array, and which elements none did."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,10 @@ import torch
 
 from tileworkbench import debugger, runtime
 from tileworkbench.analysis.outline import Access, Layout
-from tileworkbench.checking.history import Run, named_arrays, unobserved
-from tileworkbench.checking.tensors import overlap, poison, same_bits, span
-from tileworkbench.checking.undo import silenced
+from tileworkbench.checking.effects import arguments_before, effects_of
 from tileworkbench.ir import Loc
+from tileworkbench.runtime import Launch, sandbox
+from tileworkbench.runtime.arrays import Array
 
 MOST_TRACED_ELEMENTS = 1 << 23
 MOST_TRACED_FLOPS = 5e9
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 class _Store(NamedTuple):
     first_code: int
-    run: Run
+    launch: Launch
     loc: Loc | None
     traced: bool
 
@@ -44,40 +44,51 @@ class _Store(NamedTuple):
 class Writers:
     """`codes` holds, for each element, a number that stands for its store and block, or NOBODY.
 
-    `selective` says that the kernel may well mean to leave elements alone: it updates the array in place,
-    or its data decide where it writes.
+    It is None where that cannot be told. `launches` wrote the array, oldest first, and `superseded` are
+    the launches before them, whose values are stale.
     """
 
-    codes: torch.Tensor
+    codes: torch.Tensor | None
+    launches: list[Launch] = field(default_factory=list)
+    superseded: list[Launch] = field(default_factory=list)
+    updated: bool = False
+    """Whether the array was updated in place."""
+    steered: bool = False
+    """Whether data decided what was written."""
     tile: tuple[int, ...] | None = None
-    selective: bool = False
     stores: list[_Store] = field(default_factory=list)
 
+    @property
+    def unwritten(self) -> torch.Tensor | None:
+        return None if self.codes is None else self.codes == NOBODY
+
     def origin(self, index: tuple[int, ...]) -> Origin | None:
-        code = int(self.codes[index])
+        code = NOBODY if self.codes is None else int(self.codes[index])
         store = next((store for store in reversed(self.stores) if store.first_code <= code), None)
         if store is None or not store.traced:
             return None
-        block = np.unravel_index(code - store.first_code, store.run.grid, order="F")
-        return Origin(store.run.name, tuple(map(int, block)), store.loc)
+        block = np.unravel_index(code - store.first_code, store.launch.grid, order="F")
+        return Origin(store.launch.name, tuple(map(int, block)), store.loc)
 
-    def new_store(self, run: Run, loc: Loc | None, traced: bool = True) -> int:
+    def new_store(self, launch: Launch, loc: Loc | None, traced: bool = True) -> int:
         """Sets codes aside for a store's blocks, and returns the first."""
-        first = self.stores[-1].first_code + math.prod(self.stores[-1].run.grid) if self.stores else 0
-        self.stores.append(_Store(first, run, loc, traced))
+        first = self.stores[-1].first_code + math.prod(self.stores[-1].launch.grid) if self.stores else 0
+        self.stores.append(_Store(first, launch, loc, traced))
         return first
 
 
-def _layout(tensor: torch.Tensor) -> Layout:
-    return Layout(tensor.data_ptr(), tuple(tensor.shape), tensor.stride())
+def _layout(array: Array) -> Layout:
+    return Layout(array.address, array.shape, array.strides)
 
 
 def _tile_stores(
-    run: Run, stores: Sequence[Access], writers: Writers
+    launch: Launch, stores: Sequence[Access], writers: Writers, device: str
 ) -> Iterator[tuple[Layout, torch.Tensor]]:
     """The codes of stores whose tile indices the outline knows, worked out a tile at a time."""
     grids: dict[tuple[Layout, tuple[int, ...]], np.ndarray] = {}
-    first_codes = {op: writers.new_store(run, op.loc) for op in dict.fromkeys(store.op for store in stores)}
+    first_codes = {
+        op: writers.new_store(launch, op.loc) for op in dict.fromkeys(store.op for store in stores)
+    }
     for store in stores:
         assert store.layout and store.tile is not None and store.index is not None
         counts = [-(-size // extent) for size, extent in zip(store.layout.shape, store.tile)]
@@ -90,86 +101,137 @@ def _tile_stores(
             first_codes[store.op] + blocks
         )
     for (layout, tile), grid in grids.items():
-        codes = torch.from_numpy(grid[..., 0]).to(writers.codes.device)
+        codes = torch.from_numpy(grid[..., 0]).to(device)
         for axis, (size, extent) in enumerate(zip(layout.shape, tile)):
             codes = codes.repeat_interleave(min(extent, size), axis).narrow(axis, 0, size)
         yield layout, codes
 
 
-def _traced_stores(run: Run, name: str, writers: Writers) -> tuple[Layout, torch.Tensor]:
+def _traced_stores(launch: Launch, name: str, args: Sequence[object], writers: Writers) -> torch.Tensor:
     """The codes of any stores, from a run on the interpreter."""
-    with unobserved(), silenced():
-        writes = debugger.writes(run.kernel, run.grid, run.args)[name]
-    first_codes = np.array([*(writers.new_store(run, op.loc) for op in writes.stores), 0])
+    with sandbox.isolated():
+        writes = debugger.writes(launch.kernel, launch.grid, args)[name]
+    first_codes = np.array([*(writers.new_store(launch, op.loc) for op in writes.stores), 0])
     codes = np.where(writes.block < 0, NOBODY, first_codes[writes.store] + writes.block)
-    return _layout(run.arrays[name]), torch.as_tensor(codes, dtype=torch.int32, device=writers.codes.device)
+    return torch.as_tensor(codes, dtype=torch.int32, device=launch.arrays[name].device)
 
 
-def _poisoned_rerun(run: Run, name: str, writers: Writers) -> tuple[Layout, torch.Tensor]:
+def _written_on_poison(launch: Launch, name: str, args: Sequence[object]) -> torch.Tensor:
     """Which elements are written, though not by whom: those of a second run that differ from poison."""
-    args = runtime.copy_arguments(run.args)
-    output = named_arrays(run.kernel, args)[name]
-    poison(output)
-    poisoned = output.clone()
-    with unobserved(), silenced():
-        runtime.launch(None, run.grid, run.kernel, args)
-    untouched = same_bits(output, poisoned) & ~same_bits(output, run.arrays[name])
-    codes = torch.where(untouched, NOBODY, writers.new_store(run, None, traced=False))
-    return _layout(run.arrays[name]), codes.int()
+    output = sandbox.run(launch.kernel, launch.grid, args, poison=[name]).tensors[name]
+    written = ~sandbox.is_poison(output)
+    if output.element_size() < 4 and not bool(written.all()):  # so few bits can equal the poison by chance
+        again = runtime.prepare(launch.kernel, launch.grid, sandbox.copy(args))
+        bits = again.tensors[name].view(getattr(torch, f"int{8 * output.element_size()}"))
+        bits.copy_(output.view(bits.dtype) ^ 1)
+        with sandbox.isolated():
+            runtime.launch(None, again.grid, again.kernel, again.args)
+        written |= runtime.same_bits(again.tensors[name], output)
+    return written
 
 
 def _stores_of(
-    run: Run, name: str, writers: Writers, thorough: bool
+    launch: Launch, name: str, writers: Writers, thorough: bool
 ) -> list[tuple[Layout, torch.Tensor]] | None:
     """What a launch wrote to one array, by the cheapest means that can tell. None if none can."""
-    stores = [access for access in run.accesses(name) if access.writes]
-    writers.selective |= name in run.read or any(store.from_data for store in stores)
+    effects, array = effects_of(launch), launch.arrays[name]
+    stores, found = effects.stores(name), effects.outline
     if all(store.index is not None for store in stores):
-        return list(_tile_stores(run, stores, writers))
-    if run.freed:
-        return None
-    found = run.outline
+        return list(_tile_stores(launch, stores, writers, array.device))
     flops = found.vector_flops + sum(found.matrix_flops.values()) / 10
     small = sum(a.elements for a in found.accesses) <= MOST_TRACED_ELEMENTS and flops <= MOST_TRACED_FLOPS
-    if thorough and small:
-        return [_traced_stores(run, name, writers)]
-    if not run.updated and not run.compilation.prints:  # a second run of it does just the same
-        return [_poisoned_rerun(run, name, writers)]
-    return None
-
-
-def writers_of(tensor: torch.Tensor, runs: Sequence[Run], *, thorough: bool) -> Writers | None:
-    """Who wrote `tensor`, or None if that cannot be told. `thorough` pays for tracing a scatter.
-
-    Several launches may each write a part. An earlier one that wrote the same elements as a later one
-    was another attempt, and what it left behind is stale.
-    """
-    memory, size = span(tensor), tensor.element_size()
-    targets = [(run, name) for run in runs for name in run.written if overlap(run.spans[name], memory)]
-    if not targets or any(access.element.bits != 8 * size for r, n in targets for access in r.accesses(n)):
+    traces = thorough and small
+    if traces or (name not in effects.masks and name not in effects.updated):
+        # Where data decide nothing, zeros serve as well as the arrays that are gone.
+        args = arguments_before(launch, effects.read if name in effects.steered or not found.exact else ())
+        if args is not None and traces:
+            return [(_layout(array), _traced_stores(launch, name, args, writers))]
+        if args is not None:
+            effects.masks[name] = _written_on_poison(launch, name, args)
+    if name not in effects.masks:
         return None
-    spans = [memory, *(run.spans[name] for run, name in targets)]
-    start, stop = min(s.start for s in spans), max(s.stop for s in spans)
+    code = writers.new_store(launch, None, traced=False)
+    return [(_layout(array), torch.where(effects.masks[name], code, NOBODY).int())]
 
-    def window(flat: torch.Tensor, layout: Layout) -> torch.Tensor:
+
+def names_of(array: Array, launch: Launch, among: Sequence[str]) -> list[str]:
+    """Those of a launch's arrays, `among` some, that share memory with `array`."""
+    return [name for name in among if runtime.overlap(launch.arrays[name].span, array.span)]
+
+
+def _codes(array: Array, launch: Launch, writers: Writers, thorough: bool) -> torch.Tensor | None:
+    """One launch's codes, in the shape of `array`, which may be another view of the memory that it wrote."""
+    effects, size = effects_of(launch), array.itemsize
+    names = names_of(array, launch, effects.written)
+    parts: list[tuple[Layout, torch.Tensor]] = []
+    for name in {launch.arrays[name].words: name for name in names}.values():
+        fits = all(store.element.bits == 8 * size for store in effects.stores(name))
+        if not fits or (more := _stores_of(launch, name, writers, thorough)) is None:
+            return None
+        parts += more
+    if len(parts) == 1 and parts[0][0] == _layout(array):
+        return parts[0][1]
+    spans = [array.span, *(launch.arrays[name].span for name in names)]
+    start, stop = min(span.start for span in spans), max(span.stop for span in spans)
+    flat = torch.full(((stop - start) // size,), NOBODY, dtype=torch.int32, device=array.device)
+
+    def window(layout: Layout) -> torch.Tensor:
         return flat.as_strided(layout.shape, layout.strides, (layout.base - start) // size)
 
-    writers = Writers(torch.full_like(tensor, NOBODY, dtype=torch.int32))
-    for run, name in reversed(targets):
-        builds_on_earlier = writers.selective
-        parts = _stores_of(run, name, writers, thorough)
-        if parts is None:
-            return None
-        flat = torch.full(((stop - start) // size,), NOBODY, dtype=torch.int32, device=tensor.device)
-        for layout, codes in parts:
-            part = window(flat, layout)
-            part.copy_(torch.where(codes == NOBODY, part, codes))
-        codes, free = window(flat, _layout(tensor)), writers.codes == NOBODY
-        if not builds_on_earlier and bool(((codes != NOBODY) & ~free).any()):
+    for layout, codes in parts:
+        window(layout).copy_(torch.where(codes == NOBODY, window(layout), codes))
+    return window(_layout(array))
+
+
+def _shares_elements(array: Array, launch: Launch) -> bool:
+    """Two views can overlap in their addresses and yet share no element, as two columns of a matrix do."""
+    others = [launch.arrays[name] for name in names_of(array, launch, effects_of(launch).written)]
+    start = min(each.address for each in (array, *others))
+    taken = torch.zeros(max(each.span.stop for each in (array, *others)) - start, dtype=torch.bool)
+
+    def first_bytes(of: Array) -> torch.Tensor:
+        return taken.as_strided(of.shape, [step * of.itemsize for step in of.strides], of.address - start)
+
+    for other in others:
+        first_bytes(other).fill_(True)
+    return bool(first_bytes(array).any())
+
+
+def is_another_attempt(earlier: Launch, later: Launch) -> bool:
+    """Whether two launches that write one array are versions of one job: by name, or by a shared input."""
+    inputs = [{each.arrays[name].span for name in effects_of(each).read} for each in (earlier, later)]
+    return earlier.name == later.name or bool(inputs[0] & inputs[1])
+
+
+def writers_of(
+    array: Array, launches: Sequence[Launch], *, told: bool = False, thorough: bool = False
+) -> Writers:
+    """Who among `launches` wrote `array`. `thorough` pays for tracing a scatter to its blocks.
+
+    Several launches may each write a part, or one may write over a background that another laid. But what
+    an earlier attempt at the same job left behind is stale, unless we were `told` that all these belong.
+    """
+    writers = Writers(None)
+    candidates = [launch for launch in launches if names_of(array, launch, effects_of(launch).written)]
+    while candidates:
+        launch, effects = candidates[-1], effects_of(candidates[-1])
+        codes = _codes(array, launch, writers, thorough)
+        if codes is not None and not bool((codes != NOBODY).any()) and not _shares_elements(array, launch):
+            candidates.pop()
+            continue
+        if writers.codes is not None:
+            overlaps = codes is None or bool(((codes != NOBODY) & (writers.codes != NOBODY)).any())
+            stale = not told and any(is_another_attempt(launch, later) for later in writers.launches)
+            if overlaps and (stale or writers.updated):
+                break
+            codes = codes if codes is None else torch.where(writers.codes == NOBODY, codes, writers.codes)
+        writers.codes = codes
+        writers.launches.insert(0, candidates.pop())
+        writers.updated |= bool(names_of(array, launch, effects.updated))
+        writers.steered |= bool(names_of(array, launch, effects.steered))
+        stores = [store for name in effects.written for store in effects.stores(name)]
+        writers.tile = writers.tile or next((s.tile for s in stores if s.layout == _layout(array)), None)
+        if codes is None or not bool((codes == NOBODY).any()):
             break
-        writers.codes = torch.where(free, codes, writers.codes)
-        tiles = [a.tile for a in run.accesses(name) if a.writes and a.layout == _layout(tensor)]
-        writers.tile = writers.tile or next(iter(tiles), None)
-        if not bool((writers.codes == NOBODY).any()):
-            break
+    writers.superseded = candidates
     return writers

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from html import escape
 from typing import Literal
 
-Tone = Literal["good", "bad", "neutral"]
+from tileworkbench.display import palette
 
-# Mid tones and translucent grounds, which read on light and dark pages alike.
-_COLOURS: dict[Tone, tuple[int, int, int]] = {
-    "good": (31, 136, 61),
-    "bad": (218, 54, 51),
-    "neutral": (47, 117, 200),
+Tone = Literal["good", "warning", "bad", "neutral"]
+
+_COLOURS: dict[Tone, str] = {
+    "good": palette.GREEN,
+    "warning": palette.AMBER,
+    "bad": palette.RED,
+    "neutral": palette.OURS,
 }
 _LINES_SHOWN = 30
 _LINE_LENGTH = 500
@@ -40,7 +42,7 @@ class Entry:
         return [f"| {heading}", *body] if self.kind == "Timing" else [heading, *body]
 
     def html(self) -> str:
-        colour = "" if self.tone == "neutral" else f' style="color:rgb{_COLOURS[self.tone]}"'
+        colour = "" if self.tone == "neutral" else f' style="color:{_COLOURS[self.tone]}"'
         title = f"<b{colour}>{escape(self.title)}</b> &nbsp;" if self.title else ""
         details = "<br>".join(map(escape, _clipped(self.details)))
         code = escape("\n".join(_clipped(self.code.splitlines())))
@@ -70,12 +72,13 @@ class Verdict:
         return "\n".join([f"{self.outcome}: {self.headline}", *device, *entries])
 
     def html(self) -> str:
-        red, green, blue = colour = _COLOURS[self.tone]
+        colour = _COLOURS[self.tone]
+        red, green, blue = bytes.fromhex(colour[1:])  # a translucent ground suits light and dark pages
         return (
-            f'<div class="tw-verdict" style="margin:4px 0;padding:8px 12px;border-left:4px solid rgb{colour};'
+            f'<div class="tw-verdict" style="margin:4px 0;padding:8px 12px;border-left:4px solid {colour};'
             f"border-radius:4px;background-color:rgba({red},{green},{blue},0.08);font-size:13px;"
             'line-height:1.5;overflow-wrap:anywhere"><div style="font-size:14px">'
-            f'<b style="padding:2px 8px;border-radius:4px;color:white;background-color:rgb{colour}">'
+            f'<b style="padding:2px 8px;border-radius:4px;color:white;background-color:{colour}">'
             f"{escape(self.outcome)}</b> &nbsp;<b>{escape(self.headline)}</b> &nbsp;"
             f'<span style="opacity:0.75">{escape(self.device)}</span></div>'
             f"{''.join(entry.html() for entry in self.entries)}</div>"

@@ -19,8 +19,8 @@ from .report import Report
 from .source import CellSource, clean, unindent
 from .surroundings import surroundings
 
-_RESULTS = (Shown, debugger.Report, debugger.Inspection)
-"""What the tools return that run a kernel out of the report's sight, such as `tw.bench` and `tw.debug`."""
+_RESULTS = (Shown, debugger.Inspection)
+"""What the tools return that run a kernel out of the report's sight, such as `tw.bench` and `tw.inspect`."""
 
 
 def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None) -> Report:
@@ -29,6 +29,9 @@ def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None
     report = execute(
         source, Options.parse(flags), {"__name__": "__main__"} if namespace is None else namespace
     )
+    if report.interrupt is not None:
+        report.interrupt.add_note(report.verdict.text())
+        raise report.interrupt
     report.assemble()
     report.time()
     return report
@@ -39,14 +42,17 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
     recording = Recording(source.file, options)
     started, value, refused = time.time(), None, False
     error: Exception | None = None
-    guard = runtime.guarded(options.timeout, enabled=options.guard)
-    with surroundings(options), guard, recording.listening():
+    interrupt: KeyboardInterrupt | None = None
+    with surroundings(options), recording.listening():
         _supply_names(namespace)
         before = _products(namespace)
         try:
-            value = _run(source, namespace)
+            with runtime.guarded(options.timeout, enabled=options.guard):
+                value = _run(source, namespace)
         except LaunchRefused:
             refused = True
+        except KeyboardInterrupt as raised:
+            interrupt = raised
         except SystemExit as stop:
             if stop.code:
                 error = RuntimeError(f"the script exited with {stop.code!r}").with_traceback(
@@ -59,19 +65,21 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
     launched = [compilation for runs in recording.kernels.values() for compilation in runs.launches]
     made = [*bound.values(), value, error.compilation if isinstance(error, TileError) else None]
     compiled = list({each: None for each in made if isinstance(each, Compilation) and each not in launched})
-    idle = not (launched or compiled or error or any(isinstance(each, _RESULTS) for each in made))
+    shows_more = recording.results or any(isinstance(each, _RESULTS) for each in made)
+    idle = not (launched or compiled or error or interrupt or shows_more)
     defined = {name: each for name, each in bound.items() if isinstance(each, runtime.Kernel) and idle}
     return Report(
         source=source,
         options=options,
         started=started,
         kernels=list(recording.kernels.values()),
-        checks=list(recording.checks.values()),
+        results=list(recording.results.values()),
         findings=list(recording.findings.values()),
         compiled=compiled,
         defined=defined,
         refused=refused,
         error=error,
+        interrupt=interrupt,
         value=value,
     )
 

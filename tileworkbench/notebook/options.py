@@ -20,6 +20,7 @@ class Options:
 
     debug: bool = False
     blocks: int | None = None
+    strict: bool = False
     expect_failure: bool = False
     timing: bool = True
     planning: bool = True
@@ -72,6 +73,7 @@ _add = _PARSER.add_argument
 _FLAGS = [
     _add("--debug", action="store_true", help="run tw.debug before each launch; a finding fails the cell"),
     _add("--blocks", type=_count, metavar="N", help="with --debug, check N blocks spread over the grid"),
+    _add("--strict", action="store_true", help="a suspect result fails the cell too"),
     _add("--expect-failure", action="store_true", help="show a failure on purpose; fail if there is none"),
     _add("--no-timing", dest="timing", action="store_false", help="check, but do not time"),
     _add("--no-planning", dest="planning", action="store_false", help="add no hints to the kernel's own"),

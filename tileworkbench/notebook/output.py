@@ -57,10 +57,12 @@ class CellOutput:
     def show(self, report: Report) -> None:
         """The verdict and the explorer come at once. The verdict gains its cubins and timings in place."""
         verdict = display(_bundle(report), raw=True, metadata=editor.metadata(report), display_id=True)
-        if any(compilation.stages for compilation in report.compilations):
+        if report.heats or any(compilation.stages for compilation in report.compilations):
             widget = self._explorer()
             for compilation in report.compiled:
                 widget.add(compilation, launched=False)
+            for compilation, heat in report.heats.items():
+                widget.add_heat(compilation, heat)
             widget.flush()
             display(widget)
         report.assemble()

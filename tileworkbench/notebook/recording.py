@@ -11,8 +11,10 @@ from typing import Any
 
 from tileworkbench import checking, debugger, runtime
 from tileworkbench.compiler import Compilation
+from tileworkbench.display.results import Shown, observe_results
 
 from .options import Options
+from .print_limit import PrintLimit
 
 DEBUGGED_LAUNCHES = 16
 """How many launches of each compilation `--debug` checks."""
@@ -37,12 +39,12 @@ class KernelRuns:
         return sum(self.launches.values())
 
 
-@dataclass
-class CheckRuns:
-    """The checks made on one line. `shown` is the first that failed, or else the last."""
+@dataclass(eq=False)
+class ResultRuns:
+    """The results of one tool on one line. `shown` is the first of the worst, or the last if all pass."""
 
     line: int
-    shown: checking.Check
+    shown: Any
     reference: Callable[[], Any] | None = None
     kernels: dict[str, None] = field(default_factory=dict)
     count: int = 0
@@ -52,14 +54,19 @@ class CheckRuns:
 class Recording:
     def __init__(self, file: str, options: Options) -> None:
         self.kernels: dict[str, KernelRuns] = {}
-        self.checks: dict[int, CheckRuns] = {}
+        self.results: dict[tuple[int, type], ResultRuns] = {}
         self.findings: dict[tuple[str, str, int], debugger.Finding] = {}
         self._file = file
         self._options = options
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        with runtime.observe(self._on_launch), checking.observe_checks(self._on_check):
+        with (
+            runtime.observe(self._on_launch),
+            runtime.observe(checking.Evidence()),
+            runtime.observe(PrintLimit()),
+            observe_results(self._on_result),
+        ):
             yield
 
     def _on_launch(self, launch: runtime.Launch) -> None:
@@ -79,15 +86,16 @@ class Recording:
         if report.harmful:
             raise LaunchRefused
 
-    def _on_check(self, check: checking.Check) -> None:
+    def _on_result(self, result: Shown) -> None:
         line = self._current_line()
-        runs = self.checks.setdefault(line, CheckRuns(line, check))
-        if not runs.failures:
-            runs.shown = check
-            runs.reference = _frozen(check.reference)
-        runs.kernels.update(dict.fromkeys(launch.compilation.name for launch in check.launches))
+        runs = self.results.setdefault((line, type(result)), ResultRuns(line, result))
+        if not runs.count or runs.shown.status == "passed" or runs.shown.passed and not result.passed:
+            runs.shown = result
+            runs.reference = _frozen(result.reference) if isinstance(result, checking.Check) else None
+        if isinstance(result, checking.Check):
+            runs.kernels.update(dict.fromkeys(launch.name for launch in result.launches))
         runs.count += 1
-        runs.failures += not check.passed
+        runs.failures += not result.passed
 
     def _current_line(self) -> int:
         """The line of the cell's top level that is running."""

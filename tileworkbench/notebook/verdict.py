@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
-from tileworkbench import runtime, toolchain
+from tileworkbench import checking, debugger, runtime, toolchain
 from tileworkbench.compiler import Compilation
+from tileworkbench.display.results import Status
 from tileworkbench.display.text import counted, duration, first_line
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
 from tileworkbench.runtime.devices import gpus
 
 from .banner import Entry, Tone, Verdict
-from .recording import CheckRuns, KernelRuns
-
-if TYPE_CHECKING:
-    from .report import Report
+from .cell_record import CellRecord
+from .recording import KernelRuns, ResultRuns
 
 ENTRIES_OF_A_KIND = 8
+_TONES: dict[Status, Tone] = {"failed": "bad", "suspect": "warning", "passed": "good"}
 
 
-def judge(report: Report) -> Verdict:
+def judge(report: CellRecord) -> Verdict:
     outcome, tone, headline = _outcome(report)
     if report.failed_as_expected:
         outcome += " (expected)"
     devices = _devices(report.devices)
-    checks = sorted(report.checks, key=lambda runs: not runs.failures)
+    results = [runs for status in _TONES for runs in report.with_status(status)]
     entries = [
         *_error(report),
         *_few(_findings(report), "finding"),
         *[Entry("Stopped", "before that launch, which would have done harm")] * report.refused,
-        *_few((_check(runs) for runs in checks), "check"),
+        *[Entry("Stopped", "by an interrupt")] * (report.interrupt is not None),
+        *_few((_result(report, runs) for runs in results), "result"),
         *_timings(report),
         *_few((_kernel(report, runs) for runs in report.kernels), "kernel"),
         *_few((_compiled(report, each) for each in report.compiled if each.error is None), "compilation"),
@@ -39,7 +39,7 @@ def judge(report: Report) -> Verdict:
     return Verdict(outcome, tone, headline, f"ran on {devices}" if devices else "", entries)
 
 
-def _outcome(report: Report) -> tuple[str, Tone, str]:
+def _outcome(report: CellRecord) -> tuple[str, Tone, str]:
     error, launched = report.error, [runs.name for runs in report.kernels]
     if report.findings:
         kinds = _listed(sorted({finding.kind for finding in report.findings}))
@@ -50,13 +50,20 @@ def _outcome(report: Report) -> tuple[str, Tone, str]:
         return "COMPILE ERROR", "bad", "The back end could not assemble a kernel"
     if isinstance(error, TileError):
         name = error.loc.chain()[0].function if error.loc else ""
-        return "COMPILE ERROR", "bad", f"{name or 'A kernel'} does not compile"
+        helper = f": the fault is in {error.loc.function}" if error.loc and error.loc.caller else ""
+        return "COMPILE ERROR", "bad", f"{name or 'A kernel'} does not compile{helper}"
     if error is not None:
         return "ERROR", "bad", f"The cell raised {type(error).__name__}"
-    if wrong := [runs for runs in report.checks if runs.failures]:
-        return "FAILED", "bad", f"The result{_of(wrong)} does not match the reference"
-    if report.checks:
-        return "PASSED", "good", f"The result{_of(report.checks)} matches the reference"
+    if failed := report.with_status("failed"):
+        return "FAILED", "bad", _sentence(failed)
+    if suspect := report.with_status("suspect"):
+        return "SUSPECT", "warning", _sentence(suspect)
+    if report.interrupt is not None:
+        return "INTERRUPTED", "neutral", "The cell did not reach its end"
+    if judged := [runs for runs in report.results if runs.shown.judged]:
+        return "PASSED", "good", _sentence(judged)
+    if debugged := [runs for runs in report.results if isinstance(runs.shown, debugger.Report)]:
+        return "NO FINDINGS", "good", _sentence(debugged)
     if launched and report.options.debug:
         return "NO FINDINGS", "good", f"The debugger found nothing in {_listed(launched)}"
     if launched:
@@ -80,9 +87,24 @@ def _devices(devices: set[str]) -> str:
     return " and ".join(names)
 
 
-def _of(checks: list[CheckRuns]) -> str:
+def _sentence(results: list[ResultRuns]) -> str:
+    """What results of one status have to say. The checks among them share a clause."""
+    checks = [runs for runs in results if isinstance(runs.shown, checking.Check)]
+    others = list(dict.fromkeys(runs.shown.headline for runs in results if runs not in checks))
+    clauses = ([_of_checks(checks)] if checks else []) + others
+    return "; ".join(clauses if len(clauses) <= 3 else [*clauses[:2], f"and {len(clauses) - 2} more"])
+
+
+def _of_checks(checks: list[ResultRuns]) -> str:
     names = _listed(name for runs in checks for name in runs.kernels)
-    return f" of {names}" if names else ""
+    subject, first = f"The result of {names}" if names else "The result", checks[0].shown
+    if any(runs.shown.differs for runs in checks):
+        return f"{subject} does not match the reference"
+    if not first.passed:
+        return f"{subject} fails its check: {first.problem}"
+    if doubts := [doubt for runs in checks for doubt in runs.shown.doubts]:
+        return f"{subject} is in doubt: {_listed(doubts)}"
+    return f"{subject} matches the reference"
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -99,34 +121,46 @@ def _few(entries: Iterable[Entry], noun: str) -> list[Entry]:
     return kept
 
 
-def _error(report: Report) -> Iterator[Entry]:
+def _error(report: CellRecord) -> Iterator[Entry]:
     error = report.error
     if isinstance(error, TileError):
         ran = isinstance(error, TileRuntimeError | runtime.KernelFault)
         # How a run fails depends on the device, so its message counts as a measurement.
-        title = "stopped" if ran else f"{type(error).__name__} on line {error.loc.line}" if error.loc else ""
-        title = title or type(error).__name__
+        place = f" on {error.loc.where(report.source.file)}" if error.loc else ""
+        title = "stopped" if ran else type(error).__name__ + place
         if report.failed_as_expected:
             yield Entry("Error", title, code=str(error), tone="bad")
         else:  # the cell goes on to raise it, which shows the source lines
             yield Entry("Error", title, error.message.splitlines()[:1], tone="bad")
 
 
-def _findings(report: Report) -> Iterator[Entry]:
+def _findings(report: CellRecord) -> Iterator[Entry]:
     for finding in report.findings:
-        yield Entry("Finding", finding.title, code=finding.details(), tone="bad")
+        title = f"{finding.kind} on {finding.loc.where(report.source.file)}"
+        yield Entry("Finding", title, code=finding.details(), tone="bad")
 
 
-def _check(runs: CheckRuns) -> Entry:
-    details = "\n".join(runs.shown.details()).splitlines()
+def _result(report: CellRecord, runs: ResultRuns) -> Entry:
+    result, status = runs.shown, runs.shown.status
+    is_check = isinstance(result, checking.Check)
+    details = [] if is_check else [result.headline]
     if runs.count > 1:
-        which = "the first failure" if runs.failures else "the last"
-        details.insert(0, f"{runs.count - runs.failures:,} of {runs.count:,} passed; this is {which}.")
-    title = f"{'failed' if runs.failures else 'passed'} on line {runs.line}"
-    return Entry("Check", title, details, tone="bad" if runs.failures else "good")
+        which = {"failed": "the first failure", "suspect": "the first suspect one", "passed": "the last"}
+        details.insert(
+            0, f"{runs.count - runs.failures:,} of {runs.count:,} passed; this is {which[status]}."
+        )
+    lines = "\n".join(result.details())
+    if is_check:
+        return Entry(
+            "Check", f"{status} on line {runs.line}", details + lines.splitlines(), tone=_TONES[status]
+        )
+    if status == "passed" and not result.judged:
+        return Entry(result.kind, f"on line {runs.line}", details)
+    code = "" if status == "passed" or report.displays_itself(runs) else lines
+    return Entry(result.kind, f"{status} on line {runs.line}", details, code, _TONES[status])
 
 
-def _timings(report: Report) -> Iterator[Entry]:
+def _timings(report: CellRecord) -> Iterator[Entry]:
     for line, timing in report.timings.items():
         if isinstance(timing, Exception):
             details = [f"Not timed: {first_line(timing)}"]
@@ -137,7 +171,7 @@ def _timings(report: Report) -> Iterator[Entry]:
         yield Entry("Timing", f"line {line}" if len(report.timings) > 1 else "", details)
 
 
-def _kernel(report: Report, runs: KernelRuns) -> Entry:
+def _kernel(report: CellRecord, runs: KernelRuns) -> Entry:
     facts = [counted(runs.count, "launch"), f"{'last ' * (runs.count > 1)}grid {runs.last_grid}"]
     if len(runs.launches) > 1:
         facts.insert(1, counted(len(runs.launches), "specialisation"))
@@ -150,11 +184,11 @@ def _kernel(report: Report, runs: KernelRuns) -> Entry:
     return _with_cubin(report, list(runs.launches)[-1], facts)
 
 
-def _compiled(report: Report, compilation: Compilation) -> Entry:
+def _compiled(report: CellRecord, compilation: Compilation) -> Entry:
     return _with_cubin(report, compilation, ["not launched"])
 
 
-def _with_cubin(report: Report, compilation: Compilation, facts: list[str]) -> Entry:
+def _with_cubin(report: CellRecord, compilation: Compilation, facts: list[str]) -> Entry:
     cubin = report.cubins.get(compilation)
     target = f"Tile IR {compilation.bytecode_version} for {compilation.arch}"
     if isinstance(cubin, TileError):

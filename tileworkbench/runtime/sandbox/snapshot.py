@@ -19,8 +19,8 @@ class Snapshot:
 
     def __init__(self, *arrays: Any) -> None:
         self.devices: set[str] = set()
-        self.addresses: set[int] = set()
-        """Where each array that was ever added starts."""
+        self.arrays: dict[int, Any] = {}
+        """Each array that was ever added, by its id."""
         self._saved: dict[tuple[str, range], _Saved] = {}
         self._versions: dict[int, tuple[Any, int]] = {}
         self._gradients: dict[int, tuple[Any, Any]] = {}
@@ -29,8 +29,8 @@ class Snapshot:
 
     def add(self, array: Any) -> None:
         """Saves an array, unless its memory has been saved already."""
+        self.arrays[id(array)] = array
         if isinstance(array, np.ndarray):
-            self.addresses.add(array.ctypes.data)
             if array.flags.writeable and not array.dtype.hasobject:
                 self._save(range(*np.lib.array_utils.byte_bounds(array)), "cpu", array)
             return
@@ -39,7 +39,6 @@ class Snapshot:
         tensor = array if is_tensor(array) else as_tensor(array)
         self.devices.add(str(tensor.device))
         if memory := storage_span(tensor):
-            self.addresses.add(tensor.data_ptr())
             self._save(memory, str(tensor.device), tensor.untyped_storage())
             if not tensor.is_inference():
                 self._versions.setdefault(id(tensor), (tensor, tensor._version))

@@ -1,0 +1,126 @@
+"""What one launch reads and writes, and what was recorded of its arrays as it ran."""
+
+import weakref
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from tileworkbench import runtime
+from tileworkbench.analysis.outline import Access, Outline, Reduction, outline
+from tileworkbench.ir import Function
+from tileworkbench.runtime.arrays import Array, read_array
+
+
+class Effects:
+    """Arrays go by the expression that names them in the kernel. It keeps none of them alive."""
+
+    def __init__(self, launch: runtime.Launch) -> None:
+        self.function: Function = launch.compilation.interpreted
+        self._grid, self._values = launch.grid, launch.values
+        self._arrays = {name: a._replace(owner=None, lease=None) for name, a in launch.arrays.items()}
+        self.before: dict[str, torch.Tensor] = {}
+        """What arrays held just before the launch, where that matters and an `Evidence` saw it."""
+        self.versions: dict[str, tuple[int, int]] = {}
+        """Torch's count of changes to each written tensor, before and after the launch."""
+        self.in_backward = False
+        """Whether autograd made the launch."""
+        self.repeats = 1
+        """How often this very launch was made since the last check."""
+        self.masks: dict[str, torch.Tensor] = {}
+        """The elements that were written, for arrays where it took a run on poison to tell."""
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.function, self._grid, self._values)
+
+    def accesses(self, name: str) -> list[Access]:
+        """The accesses to an array. One through a pointer read from memory may reach any item of a list."""
+        memory = self._arrays[name].span
+        starts = {array.address for array in self._arrays.values()} - {memory.start}
+
+        def reaches(base: int | None) -> bool:
+            return "[" in name if base is None else base in memory and base not in starts
+
+        return [access for access in self.outline.accesses if reaches(access.base) and access.elements]
+
+    def stores(self, name: str) -> list[Access]:
+        return [access for access in self.accesses(name) if access.writes]
+
+    def elements_read(self, name: str) -> float:
+        return sum(access.elements for access in self.accesses(name) if access.reads)
+
+    @cached_property
+    def read(self) -> list[str]:
+        return [name for name in self._arrays if self.elements_read(name)]
+
+    @cached_property
+    def written(self) -> list[str]:
+        return [name for name in self._arrays if self.stores(name)]
+
+    @property
+    def updated(self) -> list[str]:
+        """The arrays whose result depends on what they held before."""
+        return [name for name in self.written if name in self.read]
+
+    @property
+    def steered(self) -> list[str]:
+        """The arrays in which data decide what is written."""
+        return [name for name in self.written if any(store.from_data for store in self.stores(name))]
+
+    def additions(self, name: str) -> list[Access]:
+        """The atomic additions to an array."""
+        return [store for store in self.stores(name) if store.op.get("mode") in ("add", "addf")]
+
+    def reductions(self) -> set[Reduction]:
+        """The kernel's own sums, and those that its blocks build up together with atomics."""
+        found = set(self.outline.reductions)
+        for name in self.written:
+            if adds := [access for access in self.additions(name) if access.element.is_float]:
+                length = round(sum(access.elements for access in adds) / size_of(self._arrays[name]))
+                found.add(Reduction(adds[0].element, length, length))
+        return found
+
+
+EFFECTS: weakref.WeakKeyDictionary[runtime.Launch, Effects] = weakref.WeakKeyDictionary()
+
+
+def effects_of(launch: runtime.Launch) -> Effects:
+    if launch not in EFFECTS:
+        EFFECTS[launch] = Effects(launch)
+    return EFFECTS[launch]
+
+
+def described(tensor: torch.Tensor | None) -> Array:
+    """The address and layout of a tensor that a kernel could take."""
+    array = read_array(tensor)
+    assert array is not None
+    return array
+
+
+def size_of(array: Array) -> int:
+    return torch.Size(array.shape).numel()
+
+
+def arguments_before(launch: runtime.Launch, needed: Collection[str] = ()) -> tuple[Any, ...] | None:
+    """Arguments to repeat a launch with: as they were where that is on record, and zeros for freed arrays.
+
+    None if the kernel's code has changed since, or the earlier contents of a `needed` array are lost.
+    """
+    effects, names = effects_of(launch), iter(launch.arrays)
+    lost = [
+        n for n in needed if n not in effects.before and (n in effects.written or n not in launch.tensors)
+    ]
+    if lost or not launch.compilation.dependencies.unchanged():
+        return None
+
+    def argument(array: Array) -> torch.Tensor:
+        name = next(names)
+        if (known := effects.before.get(name, launch.tensors.get(name))) is not None:
+            return known
+        dtype = getattr(torch, array.dtype.name.rstrip("_"))
+        zeros = torch.zeros(len(array.span) // array.itemsize, dtype=dtype, device=array.device)
+        return zeros.as_strided(array.shape, array.strides)
+
+    return launch.bound.arguments(argument)
