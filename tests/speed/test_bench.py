@@ -10,7 +10,7 @@ import torch
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import checking, runtime
-from tileworkbench.checking import history
+from tileworkbench.checking import evidence
 from tileworkbench.speed.timings import time_launches
 
 QUICK = {"seconds": 0.005}
@@ -76,13 +76,13 @@ def test_a_launch_that_made_the_references_input_is_not_timed(kernels, randn):
 
 
 def test_a_cells_loop_does_not_keep_every_output_alive(kernels, randn, monkeypatch):
-    monkeypatch.setattr(history, "MOST_BYTES", 4096)
+    monkeypatch.setattr(evidence, "MOST_BYTES", 4096)
     x, outputs = randn(256), weakref.WeakValueDictionary()
     with checking.observe_checks(lambda check: None):
         for i in range(20):
             outputs[i] = out = randn(256)
             ct.launch(None, (1,), kernels.add, (x, x, out, 256))
-        assert len(outputs) == history.FEWEST_RUNS
+        assert len(outputs) == evidence.FEWEST_HELD
 
 
 def test_what_is_timed_is_what_was_checked():
@@ -198,3 +198,71 @@ def test_mistaken_calls_say_what_to_do(kernels):
         tw.bench({"a": int}, reference="b")
     with pytest.raises(ValueError, match="bytes="):
         tw.bench(lambda: torch.ones(2), **QUICK).roofline()
+
+
+def test_every_timed_run_is_checked(randn):
+    x, calls = randn(64), []
+
+    def slips_once():
+        calls.append(None)
+        return x + x + (len(calls) == 6)
+
+    result = tw.bench({"slips": slips_once, "torch": lambda: 2 * x}, **QUICK)
+    assert not result and "1 of" in result["slips"].problem and result["slips"].speedup is None
+
+
+def test_a_kept_result_is_suspect_but_a_reused_buffer_is_not(randn):
+    x = randn(64)
+    kept, buffer, own = 2 * x, 2 * x, x.clone()
+    candidates = {
+        "kept": lambda: kept,
+        "buffer": lambda: torch.add(x, x, out=buffer),
+        "unseen": lambda: (buffer.data.copy_(x + x), buffer)[1],
+        "in place": lambda: own.mul_(2),
+    }
+    result = tw.bench(candidates, reference=lambda: 2 * x, **QUICK)
+    assert result.status == "suspect" and result.headline.endswith(": kept suspect")
+    assert [row.name for row in result.rows if row.speedup] == ["buffer", "unseen", "in place"]
+    assert torch.equal(kept, 2 * x) and torch.equal(own, x)
+
+
+def test_random_candidates_repeat_their_numbers(randn):
+    x = randn(64)
+    assert tw.bench(
+        {"ours": lambda: x + torch.rand_like(x), "torch": lambda: torch.rand_like(x) + x}, **QUICK
+    )
+
+
+def test_checking_nothing_is_said():
+    def make(n):
+        return {"ones": lambda: torch.ones(n)}
+
+    for result in (tw.bench(make(4), **QUICK), tw.sweep(make, [4], **QUICK)):
+        assert not result.judged and result.headline.endswith("nothing was checked")
+        assert "give reference=" in result.summary
+
+
+def test_an_accumulator_can_be_zeroed(kernels, randn):
+    x, total = randn(256).abs(), randn(1)
+    kept, launch = total.clone(), (kernels.atomic_total, (4,), (x, total, 64))
+    both = {"kernel": launch, "function": lambda: ct.launch(None, launch[1], launch[0], launch[2])}
+    assert "pass zero='out'" in tw.bench(both, reference=lambda: x.sum(), **QUICK).summary
+    assert tw.bench(*launch, reference=lambda: x.sum(), zero="out", **QUICK).status == "passed"
+    assert tw.bench(both, reference=lambda: x.sum(), zero=total, **QUICK).status == "passed"
+    assert torch.equal(total, kept)
+
+
+def test_a_function_that_adds_into_empty_memory_fails(kernels, randn):
+    x = randn(256)
+
+    def total():
+        out = x.new_empty(1)
+        ct.launch(None, (4,), kernels.atomic_total, (x, out, 64))
+        return out
+
+    assert not tw.bench(total, reference=lambda: x.sum(), **QUICK)
+
+
+def test_a_failed_bench_fails_its_cell():
+    cell = "import torch; x = torch.ones(4); _ = tw.bench(lambda: x + 2, reference=2 * x, seconds=0.001)"
+    assert tw.run_cell(cell).failed

@@ -1,3 +1,5 @@
+"""Assembling the candidates of a search side by side."""
+
 import threading
 
 import pytest
@@ -6,7 +8,7 @@ import torch
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench.compiler import assembly
-from tileworkbench.speed.search import Candidate, _assembled
+from tileworkbench.speed.search import Candidate, Subject, _assembled
 
 
 @ct.kernel
@@ -14,22 +16,27 @@ def fill(out, TILE: ct.Constant[int]):
     ct.store(out, (ct.bid(0),), ct.full((TILE,), 3.0, ct.float32))
 
 
-def candidates(tiles):
-    return [Candidate(tile, fill, (1,), lambda tile=tile: (torch.empty(64), tile)) for tile in tiles]
+class Fill(Subject):
+    device = "cuda"
+    try_out = timed = None
+
+    def compile(self, candidate):
+        candidate.kernel = tw.compile(fill, (torch.empty(64), candidate.config), backend="tileiras")
+        return [candidate.kernel]
 
 
 @pytest.mark.toolchain
 def test_every_candidate_comes_back_assembled_or_with_its_error(monkeypatch):
-    ready = {candidate.config: candidate for candidate in _assembled(candidates([16, 24, 32]), True)}
+    ready = {each.config: each for each in _assembled(Fill(), list(map(Candidate, [16, 24, 32])))}
     assert isinstance(ready.pop(24).error, ct.TileTypeError)
     monkeypatch.setattr(assembly, "best_attempt", lambda *args: pytest.fail("assembled again"))
-    assert [tw.compile(fill, each.make_args()).cubin[1:4] for each in ready.values()] == [b"ELF", b"ELF"]
+    assert [each.kernel.cubin[1:4] for each in ready.values()] == [b"ELF", b"ELF"]
 
 
 @pytest.mark.toolchain
 def test_leaving_early_ends_the_assemblers():
     before = set(threading.enumerate())
-    ready = _assembled(candidates([64, 128, 256, 512, 1024, 3]), True)
+    ready = _assembled(Fill(), list(map(Candidate, [64, 128, 256, 512, 1024, 3])))
     next(ready)
     ready.close()
     for thread in set(threading.enumerate()) - before:

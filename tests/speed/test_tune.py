@@ -31,7 +31,7 @@ def test_only_right_candidates_can_win(kernels, randn, device):
     assert {"failed", "wrong"} <= {text.get_text() for text in result.figure().axes[0].texts}
 
     out.zero_()
-    exec(result.code, {"ct": ct, "add": kernels.add, "x": x, "out": out})
+    exec(result.code, {"ct": ct, "kernels": kernels, "x": x, "out": out})
     assert torch.equal(out, 2 * x)
 
 
@@ -132,3 +132,65 @@ def test_a_faulting_candidate_is_skipped(randn):
     x = randn(32)
     result = tw.tune(copy, (2,), (x, randn(32)), {"LIMIT": [1, 2]}, x)
     assert result.best == {"LIMIT": 2} and [failure.config for failure in result.failures] == [{"LIMIT": 1}]
+
+
+def test_a_scatter_that_leaves_stale_values_cannot_win(kernels, randn):
+    x = randn(256)
+    result = tw.tune(kernels.scatter_double, (4,), (x, 2 * x), {"TILE": [16, 64]}, lambda: 2 * x)
+    assert [record["status"] for record in result.records()] == ["wrong", "ok"]
+
+
+def test_an_accumulator_can_be_zeroed_and_a_setting_may_serve_only_the_grid(kernels, randn):
+    x, total = randn(256).abs(), randn(1)
+    kept, space = total.clone(), {"BLOCKS": [2, 4]}
+    rest = kernels.atomic_total, lambda BLOCKS: (BLOCKS,), (x, total, 64), space, lambda: x.sum()
+    unzeroed = tw.tune(*rest)
+    assert not unzeroed and unzeroed.status == "failed" and "pass zero='out'" in unzeroed.summary
+    for zero in ("out", total):
+        result = tw.tune(kernels.atomic_total, rest[1], (x, total, 64), space, rest[-1], zero=zero)
+        assert result and result.best == {"BLOCKS": 4} and torch.equal(total, kept)
+    exec(result.code, {"ct": ct, **locals()})
+    torch.testing.assert_close(total[0], x.sum())
+
+
+def launched(code, variables):
+    seen = []
+    with tw.runtime.observe(seen.append):
+        exec(code, {"ct": ct, "tw": tw, "torch": torch, **variables})
+    return seen[-1]
+
+
+def test_the_printed_launch_is_the_one_that_ran(kernels, randn):
+    a, b, out, matmul = randn(16, 16), randn(16, 16), randn(32, 16), kernels.matmul
+    args, rest = (a, b.T, out[16:], False), ({"TILE": [16]}, lambda: a @ b.T)
+    results = {
+        "(a, b.T, out[16:], 16, False)": tw.tune(
+            matmul, (1, 1), (a, b.T, out[16:], False), {"TILE": [16]}, rest[1]
+        ),
+        "(a, b.T, out.as_strided(": tw.tune(matmul, (1, 1), args, *rest),
+        "(TILE=16)": tw.tune(
+            matmul, (1, 1), lambda TILE: (a, b.T.clone(), out[16:], TILE, False), rest[0], rest[1]
+        ),
+    }
+    for text, result in results.items():
+        out.zero_()
+        launched(result.code, locals())
+        assert text in result.code and not out[:16].any()
+        torch.testing.assert_close(out[16:], a @ b.T)
+
+
+def test_the_back_end_can_be_searched(kernels, randn):
+    x, out = randn(64), randn(64)
+    space = {"backend": ["tileiras", "another"]}
+    result = tw.tune(kernels.add, (1,), (x, x, out, 64), space, lambda: 2 * x)
+    assert [record["status"] for record in result.records()] == ["ok", "failed"]
+    assert launched(result.code, locals()).compilation.options.backend == "tileiras"
+
+
+def test_a_large_space_is_sampled(kernels, randn):
+    x = randn(64)
+    space = {"TILE": [16, 32, 64], **{f"unused{i}": range(10) for i in range(9)}}
+    args, where = lambda TILE: (x, x, x.clone(), TILE), lambda TILE: TILE > 16
+    result = tw.tune(kernels.add, (1,), args, space, 2 * x, where=where, trials=10, guard=False)
+    assert result.best.TILE == 64 and "10 candidates of 3,000,000,000" in result.summary
+    assert {record["TILE"] for record in result.records()} == {32, 64}

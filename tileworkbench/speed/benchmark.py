@@ -1,41 +1,30 @@
 """`tw.bench` and `tw.sweep`: kernels and other callables, checked and then timed side by side."""
 
+import contextlib
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from tileworkbench import runtime
-from tileworkbench.checking.history import Run, recorded
-from tileworkbench.checking.judging import Check, Expected, float64_outputs, given_tolerance, judge_all
-from tileworkbench.checking.poisoned_runs import bound, expected_of, outputs_for, require_kernel
-from tileworkbench.checking.tensors import arrays_in, as_tensor, outputs_of
-from tileworkbench.checking.undo import Snapshot, changes_of, same_random_state, silenced
+from tileworkbench.checking import Criteria, bound, expected_of
+from tileworkbench.checking.references import Expected
 from tileworkbench.display import speed_plots
-from tileworkbench.display.results import Shown
+from tileworkbench.display.results import Shown, reported
 from tileworkbench.display.text import duration, first_line, table
+from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.progress import Progress
 from tileworkbench.speed import timer
-from tileworkbench.speed.timings import TORCH, Row, Timing, device_of, fill_in_times
+from tileworkbench.speed.entrant import Entrant, Zero, accumulation_advice, zero_items
+from tileworkbench.speed.timings import TORCH, Row, Timing, fill_in_speedups, fill_in_times, outcome_of
 from tileworkbench.speed.work import Work, ceilings, work_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _as_callable(name: str, candidate: Any) -> Callable[[], Any]:
-    if isinstance(candidate, tuple) and len(candidate) == 3:
-        kernel, grid, args = candidate
-        require_kernel(kernel, f"The candidate {name!r}")
-        return functools.partial(runtime.launch, None, grid, kernel, runtime.copy_arguments(args))
-    if isinstance(candidate, runtime.Kernel) or not callable(candidate):
-        raise TypeError(
-            f"The candidate {name!r} must be a function of no arguments, or (kernel, grid, args)."
-        )
-    return candidate
+def _is_launch(candidate: Any) -> bool:
+    return isinstance(candidate, tuple) and len(candidate) == 3 and isinstance(candidate[0], runtime.Kernel)
 
 
 def _gather(
@@ -63,6 +52,11 @@ def _gather(
     candidates |= others
     if not candidates:
         raise ValueError("There is no candidate to time.")
+    for name, candidate in candidates.items():
+        if not _is_launch(candidate) and (isinstance(candidate, runtime.Kernel) or not callable(candidate)):
+            raise TypeError(
+                f"The candidate {name!r} must be a function of no arguments, or (kernel, grid, args)."
+            )
     if callable(reference):
         name = next(
             (n for n, c in candidates.items() if c is reference),
@@ -74,31 +68,52 @@ def _gather(
     return candidates, TORCH if reference is None and TORCH in candidates else reference
 
 
-@dataclass
-class _Tried:
-    """One run of a candidate. The arrays that it changed stay so until `snapshot` is restored."""
-
-    result: Any
-    runs: list[Run]
-    snapshot: Snapshot
-
-    def outputs(self, expected: Expected | None) -> dict[str, torch.Tensor]:
-        """What it returned, or else what its last launch wrote."""
-        if any(arrays_in(self.result)) or isinstance(self.result, (int, float)):
-            return outputs_of(self.result, "What a candidate returns")
-        if not self.runs:
-            return {}
-        last = self.runs[-1]
-        return outputs_for(last, expected) if expected else {name: last.arrays[name] for name in last.written}
+@contextlib.contextmanager
+def _zeroed(zero: Zero, candidates: Mapping[str, Any]) -> Iterator[None]:
+    """A function finds its own arrays, so for functions the arrays themselves are zeros for a while."""
+    arrays = [runtime.as_tensor(each) for each in zero_items(zero) if not isinstance(each, str)]
+    if len(arrays) < len(zero_items(zero)) and not any(map(_is_launch, candidates.values())):
+        raise TypeError("Only a kernel's arrays have names. For a function, give zero the array itself.")
+    saved = sandbox.Snapshot(*arrays)
+    try:
+        for array in arrays:
+            array.data.zero_()
+        yield
+    finally:
+        saved.restore()
 
 
-def _try(call: Callable[[], Any]) -> _Tried:
-    with recorded(), silenced():
-        snapshot = changes_of(call)
-    with recorded() as recording, silenced(), same_random_state():
-        return _Tried(call(), recording.runs, snapshot)
+def _enter(candidate: Any, expected: Expected | None, zero: Zero) -> Entrant:
+    if _is_launch(candidate):
+        kernel, grid, args = candidate
+        return Entrant.of_launch(kernel, grid, args, expected, zero)
+    return Entrant.of_function(candidate, expected)
 
 
+def _enter_all(
+    candidates: Mapping[str, Any], rows: Mapping[str, Row], reference: Any, criteria: Criteria, zero: Zero
+) -> dict[str, Entrant]:
+    """Runs and judges each candidate once. One that raises is left out, and its row says why."""
+    entrants, errors, expected = {}, [], None
+    if isinstance(reference, str):
+        first = entrants[reference] = _enter(candidates[reference], None, zero)
+        if first.values:
+            expected = expected_of(candidates[reference] if first.returns else first.values, criteria)
+    elif reference is not None:
+        expected = expected_of(reference, criteria)
+    for name, row in rows.items():
+        if not row.is_reference:
+            try:
+                entrants[name] = _enter(candidates[name], expected, zero)
+            except Exception as error:
+                row.passed, row.problem = False, first_line(error)
+                errors.append(error)
+    if errors and all(rows[name].is_reference for name in entrants):
+        raise errors[0]
+    return {name: entrants[name] for name in rows if name in entrants}
+
+
+@reported
 def bench(
     subject: Any,
     grid: Any = None,
@@ -109,6 +124,8 @@ def bench(
     rtol: float | None = None,
     atol: float | None = None,
     partial: bool = False,
+    compare: Callable[[Any, Any], Any] | None = None,
+    zero: Zero = (),
     bytes: float | None = None,
     flops: float | None = None,
     seconds: float = timer.SECONDS,
@@ -120,7 +137,9 @@ def bench(
     several, each a function or `(kernel, grid, args)`. `others` names more. A function returns its result.
     `reference` is a function, which is timed too, a value, or a candidate's name; it defaults to the
     candidate called "torch". `bytes` and `flops` replace the counts derived from the IR, and each candidate
-    is timed for about `seconds`. `rtol`, `atol` and `partial` are those of `tw.check`.
+    is timed for about `seconds`. Every timed run is checked too. `zero` gives the arrays that a candidate
+    adds to, or their names in the kernel; each run finds them zeroed. `rtol`, `atol`, `partial` and `compare`
+    are those of `tw.check`.
 
     >>> import torch
     >>> x = torch.ones(64)
@@ -128,70 +147,60 @@ def bench(
     >>> [(record["name"], record["passed"]) for record in result.records()]
     [('sum', True), ('torch', None)]
     """
-    given = given_tolerance(rtol, atol)
+    criteria = Criteria(rtol, atol, partial, compare)
     candidates, reference = _gather(subject, grid, args, reference, others or {})
-    calls = {name: _as_callable(name, candidate) for name, candidate in candidates.items()}
-    rows = {name: Row(name, is_reference=isinstance(reference, str) and name == reference) for name in calls}
-    expected = (
-        None
-        if reference is None or isinstance(reference, str)
-        else expected_of(reference, (), given, partial)
-    )
-    tried: dict[str, _Tried] = {}
-    errors = []
-    for name, row in sorted(rows.items(), key=lambda item: not item[1].is_reference):
+    rows = {
+        name: Row(name, is_reference=isinstance(reference, str) and name == reference) for name in candidates
+    }
+    with _zeroed(zero, candidates):
+        entrants = _enter_all(candidates, rows, reference, criteria, zero)
+        for name, entrant in entrants.items():
+            rows[name].is_kernel = bool(entrant.launches)
+            rows[name].interpreted = any(launch.device == "cpu" for launch in entrant.launches)
+        timing = Timing(f"Benchmark of {', '.join(rows)}", _device(entrants.values()), list(rows.values()))
         try:
-            attempt = tried[name] = _try(calls[name])
-        except Exception as error:
-            if row.is_reference:
-                raise
-            row.passed, row.problem = False, first_line(error)
-            errors.append(error)
-            continue
-        try:
-            outputs = attempt.outputs(expected)
-            if row.is_reference:
-                values = {label: tensor.clone() for label, tensor in outputs.items()}
-            elif expected and outputs:
-                check = Check(judge_all(outputs, expected, attempt.runs, outputs))
-                row.passed, row.problem = check.passed, check.problem
+            calls = {name: entrant.timed() for name, entrant in entrants.items()}
+            fill_in_times(timing, calls, seconds=seconds, flush_l2=flush_l2)
         finally:
-            attempt.snapshot.restore()
-        if row.is_reference and values:
-            expected = Expected(values, float64_outputs(calls[name], attempt.runs), given, partial)
-        row.is_kernel = bool(attempt.runs)
-        row.interpreted = any(run.device == "cpu" for run in attempt.runs)
-    if errors and all(rows[name].is_reference for name in tried):
-        raise errors[0]
+            for entrant in entrants.values():
+                entrant.snapshot.restore()
+    for name, entrant in entrants.items():
+        if entrant.check is not None:
+            row = rows[name]
+            row.problem, row.doubts = entrant.problem, entrant.doubts
+            row.passed = not row.problem
+            timing.notes += (
+                accumulation_advice(entrant.accumulated) if row.problem and not zero_items(zero) else []
+            )
+    if not timing.judged:
+        why = "give reference=" if reference is None else "the candidates must return their results"
+        timing.notes.append(f"These are times of results that may be wrong: to check them, {why}.")
+    fill_in_speedups(timing)
     ours = [
-        tried[name].runs
-        for name in calls
-        if name in tried and tried[name].runs and rows[name].passed is not False
+        each.launches for name, each in entrants.items() if each.launches and rows[name].passed is not False
     ]
-    work = work_of(ours[0]) if ours else None
+    timing.work = work_of(ours[0]) if ours else None
     if bytes is not None or flops is not None:
         counts: dict[str, Any] = {key: n for key, n in (("bytes", bytes), ("flops", flops)) if n is not None}
-        work = dataclasses.replace(work or Work(0, 0), **counts)
-    timing = Timing(f"Benchmark of {', '.join(calls)}", _device(tried.values()), list(rows.values()), work)
-    runnable = {name: call for name, call in calls.items() if name in tried}
-    snapshots = [attempt.snapshot for attempt in tried.values()]
-    fill_in_times(timing, runnable, snapshots, seconds=seconds, flush_l2=flush_l2)
+        timing.work = dataclasses.replace(timing.work or Work(0, 0), **counts)
     return timing
 
 
-def _device(attempts: Iterable[_Tried]) -> str:
+def _device(entrants: Iterable[Entrant]) -> str:
     """The GPU that any candidate uses, else the CPU."""
     devices = []
-    for attempt in attempts:
-        devices += [device_of(attempt.runs)] if attempt.runs else []
-        devices += [str(as_tensor(array).device) for _, array in arrays_in(attempt.result)]
-        devices += attempt.snapshot.devices
+    for entrant in entrants:
+        devices += [launch.bound.device() or launch.device for launch in entrant.launches]
+        devices += [str(tensor.device) for tensor in entrant.values.values()]
+        devices += entrant.snapshot.devices
     return next((device for device in devices if device.startswith("cuda")), "cpu")
 
 
 @dataclass(repr=False, eq=False)
 class Sweep(Shown):
     """The result of `tw.sweep`: a `Timing` for each size."""
+
+    kind = "Sweep"
 
     axis: str
     timings: list[tuple[Any, Timing]] = field(default_factory=list)
@@ -203,11 +212,18 @@ class Sweep(Shown):
         return not self.notes and all(timing.passed for _, timing in self.timings)
 
     @property
+    def judged(self) -> bool:
+        return any(timing.judged for _, timing in self.timings)
+
+    @property
+    def doubts(self) -> list[str]:
+        return list(dict.fromkeys(doubt for _, timing in self.timings for doubt in timing.doubts))
+
+    @property
     def headline(self) -> str:
         rows = [row for _, timing in self.timings for row in timing.rows]
-        wrong = dict.fromkeys(row.name for row in rows if row.passed is False)
         names = ", ".join(dict.fromkeys(row.name for row in rows))
-        return f"Sweep of {names}" + (f": {', '.join(wrong)} failed" if wrong else "")
+        return f"Sweep of {names}" + (outcome_of(rows) or (": some sizes did not run" if self.notes else ""))
 
     def details(self) -> list[str]:
         labels = {row.name: row.label for _, timing in self.timings for row in timing.rows}
@@ -215,7 +231,8 @@ class Sweep(Shown):
         for size, timing in self.timings:
             own = {row.name: _cell(row) for row in timing.rows}
             cells.append([str(size), *(own.get(name, "") for name in labels)])
-        return [*table(cells), *self.timings[-1][1].notes, *self.notes]
+        notes = dict.fromkeys(note for _, timing in self.timings for note in timing.notes)
+        return [*table(cells), *(f"Suspect {doubt}." for doubt in self.doubts), *notes, *self.notes]
 
     def records(self) -> list[dict[str, Any]]:
         """A flat dict for each size and candidate."""
@@ -239,10 +256,12 @@ def _cell(row: Row) -> str:
     return duration(row.samples.median) + remark
 
 
+@reported
 def sweep(make: Callable[[Any], Any], sizes: Iterable[Any], *, axis: str = "size", **options: Any) -> Sweep:
     """Runs `tw.bench` on `make(size)`, a dict of candidates, for each size. An interrupt keeps those done.
 
-    `options` go to `tw.bench`; `bytes` and `flops` may be functions of the size. `axis` names the sizes.
+    `options` go to `tw.bench`; `bytes`, `flops` and `zero` may be functions of the size. `axis` names the
+    sizes.
 
     >>> import torch
     >>> def make(n):
@@ -260,9 +279,10 @@ def sweep(make: Callable[[Any], Any], sizes: Iterable[Any], *, axis: str = "size
     with Progress() as progress:
         for done, size in enumerate(sizes):
             progress.show(done, len(sizes), f"timing {axis} {size}")
-            counts = {key: options[key](size) for key in ("bytes", "flops") if callable(options.get(key))}
             try:
-                result.timings.append((size, bench(make(size), **options | counts)))
+                candidates = make(size)
+                own = {k: options[k](size) for k in ("bytes", "flops", "zero") if callable(options.get(k))}
+                result.timings.append((size, bench(candidates, **options | own)))
             except KeyboardInterrupt:
                 if not result.timings:
                     raise

@@ -28,10 +28,11 @@ def _nothing() -> None:
 
 @dataclass(frozen=True)
 class Call:
-    """Something to time. `reset` runs, untimed, before each `run`."""
+    """Something to time. `reset` runs, untimed, before each `run`, and `afterwards` after each."""
 
     run: Callable[[], object]
     reset: Callable[[], object] = _nothing
+    afterwards: Callable[[], object] = _nothing
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,9 @@ def _wall_time(call: Call) -> float:
     call.reset()
     start = time.perf_counter()
     call.run()
-    return time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    call.afterwards()
+    return seconds
 
 
 def _time_on_cpu(calls: list[Call], seconds: float, warmup: float) -> list[Samples]:
@@ -177,6 +180,7 @@ class _GpuSampler:
         host = time.perf_counter() - before
         self.end.record()
         self.late = self.start.query()
+        self.call.afterwards()
         if self.late:
             self.pause = min(2 * self.pause, 2 * host + 100e-6, LONGEST_PAUSE)
 

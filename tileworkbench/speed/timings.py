@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tileworkbench import runtime
-from tileworkbench.checking.history import Run, named_arrays, recorded, unobserved
-from tileworkbench.checking.undo import Snapshot, changes_of, same_random_state, silenced
+from tileworkbench.checking import recorded
+from tileworkbench.checking.effects import effects_of
 from tileworkbench.display import speed_plots
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import duration, rate, table
+from tileworkbench.runtime import sandbox
+from tileworkbench.runtime.scopes import changed
 from tileworkbench.speed.timer import Call, Samples, describe_method, time_calls
 from tileworkbench.speed.work import Work, ceilings, work_of
 
@@ -31,6 +33,7 @@ class Row:
     is_reference: bool = False
     interpreted: bool = False
     speedup: float | None = None
+    doubts: Sequence[str] = ()
 
     @property
     def label(self) -> str:
@@ -41,6 +44,7 @@ class Row:
         if self.passed is False:
             return f"wrong result: {self.problem}" if self.samples else f"failed: {self.problem}"
         parts = ["reference"] if self.is_reference else [] if self.passed else ["not checked"]
+        parts += [f"suspect: {doubt}" for doubt in self.doubts]
         parts += [f"{self.speedup:.2f}× the reference's speed"] if self.speedup else []
         parts += ["waits for the host"] if self.samples and self.samples.includes_host else []
         return ", ".join(parts)
@@ -49,6 +53,8 @@ class Row:
 @dataclass(repr=False, eq=False)
 class Timing(Shown):
     """The result of `tw.bench`, and of timing a cell. Every row is held to the same `work`."""
+
+    kind = "Bench"
 
     title: str
     device: str
@@ -59,13 +65,20 @@ class Timing(Shown):
 
     @property
     def headline(self) -> str:
-        wrong = [row.name for row in self.rows if row.passed is False]
-        return self.title + (f": {', '.join(wrong)} failed" if wrong else "")
+        return self.title + outcome_of(self.rows)
 
     @property
     def passed(self) -> bool:
         """Whether every candidate ran, and none gave a wrong result."""
         return all(row.passed is not False for row in self.rows)
+
+    @property
+    def judged(self) -> bool:
+        return any(row.passed is not None for row in self.rows)
+
+    @property
+    def doubts(self) -> list[str]:
+        return [f"{row.name}: {doubt}" for row in self.rows for doubt in row.doubts]
 
     @property
     def seconds(self) -> float | None:
@@ -109,7 +122,7 @@ class Timing(Shown):
                 "device": "interpreter" if row.interpreted else self.device,
                 **sample_fields(row.samples),
                 "passed": row.passed,
-                "problem": row.problem,
+                "problem": row.problem or "; ".join(row.doubts),
                 "speedup": row.speedup,
                 "bytes": self.work and self.work.bytes,
                 "flops": self.work and self.work.flops,
@@ -134,62 +147,66 @@ def sample_fields(samples: Samples | None) -> dict[str, Any]:
     return {**micro, "runs": len(samples.times) if samples else 0}
 
 
-def device_of(runs: Sequence[Run]) -> str:
-    """The device of the launches' arrays, such as "cuda:1"."""
-    tensors = [tensor for run in runs for tensor in run.arrays.values()]
-    return str(tensors[0].device) if tensors else runs[0].device
+def outcome_of(rows: Sequence[Row]) -> str:
+    """The end of a headline: which candidates failed, else which are suspect, else which were not checked."""
+    ours = [row for row in rows if not row.is_reference]
+    if rows and all(row.passed is None for row in ours):
+        return ": nothing was checked"
+    groups = {
+        "failed": [row.name for row in ours if row.passed is False],
+        "suspect": [row.name for row in ours if row.passed and row.doubts],
+        "not checked": [row.name for row in ours if row.passed is None],
+    }
+    return next(
+        (f": {', '.join(dict.fromkeys(names))} {what}" for what, names in groups.items() if names), ""
+    )
 
 
-def fill_in_times(
-    timing: Timing, calls: Mapping[str, Callable[[], object]], snapshots: Sequence[Snapshot], **options: Any
-) -> None:
-    """Times the rows that `calls` name. The `snapshots` are restored before each run, and after the last."""
-
-    def reset() -> None:
-        for snapshot in snapshots:
-            snapshot.restore()
-
-    try:
-        with unobserved(), runtime.guarded(enabled=False), silenced(), same_random_state():
-            samples = time_calls(
-                {name: Call(call, reset) for name, call in calls.items()}, timing.device, **options
-            )
-    finally:
-        reset()
+def fill_in_times(timing: Timing, calls: Mapping[str, Call], **options: Any) -> None:
+    """Times the rows that `calls` name."""
+    with sandbox.isolated(), runtime.guarded(enabled=False):
+        samples = time_calls(calls, timing.device, **options)
     for name, times in samples.items():
         timing[name].samples = times
     rounds = min(len(times.times) for times in samples.values())
     timing.method = describe_method(timing.device, rounds, flush_l2=options.get("flush_l2", True))
     if any(row.interpreted for row in timing.rows):
         timing.notes.append("Interpreter time, on the CPU: it says nothing about speed on a GPU.")
+
+
+def fill_in_speedups(timing: Timing) -> None:
+    """Only a row that was checked, is beyond doubt and ran at full speed gets one."""
     reference = next((row for row in timing.rows if row.is_reference and not row.interpreted), None)
     for row in timing.rows:
-        if reference and reference.samples and row.samples and row.passed and not row.interpreted:
+        if (
+            reference
+            and reference.samples
+            and row.samples
+            and row.passed
+            and not (row.interpreted or row.doubts)
+        ):
             row.speedup = reference.samples.median / row.samples.median
 
 
-def replay(runs: Sequence[Run]) -> tuple[Callable[[], None], Snapshot]:
-    """A function that repeats launches on copies, and the snapshot that takes those back to the start."""
-    flat = iter(runtime.copy_arguments(tuple(arg for run in runs for arg in run.args)))
-    copies = [tuple(next(flat) for _ in run.args) for run in runs]
-    snapshot = Snapshot()
-    for run, args in reversed(list(zip(runs, copies))):
-        for name, contents in run.before.items():
-            named_arrays(run.kernel, args)[name].copy_(contents)
-    for run, args in zip(runs, copies):
-        for name in run.updated:
-            snapshot.add(named_arrays(run.kernel, args)[name])
-    launches = [(run.grid, run.kernel, args) for run, args in zip(runs, copies)]
+def _replay(launches: Sequence[runtime.Launch]) -> Call:
+    """Repeats launches on copies, which start each time from what the arrays held before the first."""
+    flat = iter(sandbox.copy(tuple(arg for launch in launches for arg in launch.args)))
+    copies = [runtime.prepare(each.kernel, each.grid, [next(flat) for _ in each.args]) for each in launches]
+    pairs = [(effects_of(launch), copy.tensors) for launch, copy in zip(launches, copies)]
+    for effects, tensors in reversed(pairs):
+        for name in effects.before.keys() & effects.updated:
+            tensors[name].copy_(effects.before[name])
+    snapshot = sandbox.Snapshot(*(tensors[name] for effects, tensors in pairs for name in effects.updated))
 
     def launch_all() -> None:
-        for grid, kernel, args in launches:
-            runtime.launch(None, grid, kernel, args)
+        for copy in copies:
+            runtime.launch(None, copy.grid, copy.kernel, copy.args)
 
-    return launch_all, snapshot
+    return Call(launch_all, afterwards=snapshot.restore)
 
 
 def time_launches(
-    launches: Sequence[Any],
+    launches: Sequence[runtime.Launch],
     reference: Callable[[], object] | None = None,
     *,
     passed: bool = True,
@@ -202,38 +219,40 @@ def time_launches(
     a wrong one gets no speed-up, nor do launches that are not `comparable`, as they do only part of the
     reference's work. `options` are those of `timer.time_calls`.
     """
-    runs = [Run.of(launch) for launch in launches]
-    if not runs:
+    if not launches:
         return Timing("Timing", "cpu", [], notes=["Nothing to time: no launch is known."])
-    name = " + ".join(dict.fromkeys(run.name for run in runs))
-    timing = Timing(f"Timing of {name}", device_of(runs), [], work_of(runs))
-    interpreted = timing.device == "cpu"
-    if not interpreted and any(run.compilation.prints for run in runs):
+    if any(launch.freed for launch in launches):
+        return Timing("Timing", "cpu", [], notes=["Not timed: an array of these launches has been freed."])
+    name, last = " + ".join(dict.fromkeys(launch.name for launch in launches)), launches[-1]
+    timing = Timing(f"Timing of {name}", last.bound.device() or last.device, [], work_of(launches))
+    interpreted = last.device == "cpu"
+    if not interpreted and any(launch.compilation.prints for launch in launches):
         timing.notes.append("Not timed: the kernel prints, which would take most of its time.")
         return timing
-    if not all(run.compilation.dependencies.unchanged() for run in runs):
+    if not all(launch.compilation.dependencies.unchanged() for launch in launches):
         timing.notes.append(
             "Not timed: a global or a helper that the kernel reads has changed since its launch."
         )
         return timing
     timing.rows.append(Row(name, None, passed, "" if passed else "see the check", True, False, interpreted))
-    ours, snapshot = replay(runs)
-    calls: dict[str, Callable[[], object]] = {name: ours}
-    snapshots = [snapshot]
-    if reference is not None:
-        with recorded() as theirs, silenced():
-            snapshots.append(changes_of(reference))
-        label = "reference" if theirs.runs or name == TORCH else TORCH
-        timing.rows.append(Row(label, is_reference=True, interpreted=interpreted and bool(theirs.runs)))
-        calls[label] = reference
-    if any(run.repeats > 1 and run.updated for run in runs):
-        timing.notes.append("A launch that was repeated is timed once.")
-    built = runs[-1].compilation.options
-    with runtime.compile_options(
-        None, built.bytecode_version, built.planning, built.disabled_passes, built.extra_passes
-    ):
-        fill_in_times(timing, calls, snapshots, **options)
-    if not comparable and reference is not None:
-        timing.rows[0].speedup = None
+    with changed(options=last.compilation.options):
+        calls, changes = {name: _replay(launches)}, sandbox.Snapshot()
+        if reference is not None:
+            with sandbox.isolated(), recorded() as theirs:
+                changes = sandbox.changes_of(reference)
+            label = "reference" if theirs.launches or name == TORCH else TORCH
+            timing.rows.append(
+                Row(label, is_reference=True, interpreted=interpreted and bool(theirs.launches))
+            )
+            calls[label] = Call(reference, afterwards=changes.restore)
+        if any(effects.repeats > 1 and effects.updated for effects in map(effects_of, launches)):
+            timing.notes.append("A launch that was repeated is timed once.")
+        try:
+            fill_in_times(timing, calls, **options)
+        finally:
+            changes.restore()
+    if comparable:
+        fill_in_speedups(timing)
+    elif reference is not None:
         timing.notes.append("No speed-up is given: these launches do only part of the reference's work.")
     return timing

@@ -1,211 +1,113 @@
-"""`tw.tune`: searches tile sizes and hints for the fastest candidate that is right."""
+"""`tw.tune`: searches one kernel's tile sizes, hints and back end for the fastest candidate that is right."""
 
+import contextlib
 import dataclasses
-import inspect
-import itertools
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tileworkbench import runtime
-from tileworkbench.checking.history import Run, recorded, unobserved
-from tileworkbench.checking.judging import Expected, given_tolerance
-from tileworkbench.checking.poisoned_runs import (
-    bound,
-    check_run,
-    expected_of,
-    poisoned_launch,
-    require_kernel,
-)
-from tileworkbench.checking.tensors import arrays_in
-from tileworkbench.checking.undo import Snapshot, required_parameters
-from tileworkbench.display.results import Shown
-from tileworkbench.display.text import counted, duration, first_line, table
-from tileworkbench.display.tuning_map import tuning_map
+from tileworkbench.checking import Criteria, bound, expected_of
+from tileworkbench.checking.references import Expected, required_parameters
+from tileworkbench.compiler import Compilation
+from tileworkbench.display.results import reported
 from tileworkbench.language.hints import KernelHints
-from tileworkbench.speed.search import FINALISTS, Candidate, search
-from tileworkbench.speed.timer import Call, describe_method
-from tileworkbench.speed.timings import sample_fields
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from tileworkbench.speed.checked_search import Checked, Tuning
+from tileworkbench.speed.entrant import Entrant, Zero, names_to_zero
+from tileworkbench.speed.launch_code import CallSite
+from tileworkbench.speed.search import Candidate, device_of
+from tileworkbench.speed.space import Config, Space
+from tileworkbench.speed.timer import Call
 
 HINTS = tuple(field.name for field in dataclasses.fields(KernelHints))
-SHOWN = 5
-"""How many of the fastest candidates the summary lists."""
+OPTIONS = ("backend", "fast_math", "planning")
+"""The options of `tw.compile_options` that a space may name."""
 
 
-class Config(dict[str, Any]):
-    """A candidate's settings, as `config["TILE"]` or `config.TILE`."""
+class _OneKernel(Checked):
+    def __init__(
+        self, kernel: Any, grid: Any, args: Any, reference: Any, criteria: Criteria, zero: Zero, first: Config
+    ) -> None:
+        self.kernel, self.grid, self.args, self.zero = kernel, grid, args, zero
+        self.reference, self.criteria = reference, criteria
+        arguments = self.arguments(first)
+        super().__init__(device_of(arguments))
+        self.expected = self._expected(arguments)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"{name!r} is not searched; the space has {', '.join(self)}.")
-        return self[name]
+    def arguments(self, config: Config) -> tuple[Any, ...]:
+        """A tuple of `args` may leave out the searched ones, or hold any value for them."""
+        if callable(self.args):
+            return tuple(config.given_to(self.args))
+        names, args = self.kernel.parameter_names, self.args
+        fixed = names if len(args) == len(names) else [name for name in names if name not in config]
+        if len(args) != len(fixed):
+            raise TypeError(
+                f"{self.kernel.name} needs {len(fixed)} arguments ({', '.join(fixed)}), not {len(args)}."
+            )
+        values = dict(zip(fixed, args)) | config
+        return tuple(values[name] for name in names)
 
-    def __str__(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.items())
+    def among(self, config: Config, names: Sequence[str]) -> dict[str, Any]:
+        """The settings with these names, unless the kernel has parameters of those names."""
+        return {
+            n: value for n, value in config.items() if n in names and n not in self.kernel.parameter_names
+        }
 
+    def _scope(self, candidate: Candidate) -> contextlib.AbstractContextManager[None]:
+        options = self.among(candidate.config, OPTIONS)
+        if options.get("backend"):
+            options["fallback"] = False  # or the time would be another back end's
+        return runtime.compile_options(**options) if options else contextlib.nullcontext()
 
-class WrongResult(Exception):
-    """A candidate whose output differs from the reference."""
+    def _expected(self, arguments: Sequence[Any]) -> Expected:
+        return expected_of(bound(self.reference, self.kernel, arguments), self.criteria)
 
+    def compile(self, candidate: Candidate) -> list[Compilation]:
+        config = candidate.config
+        candidate.kernel = self.kernel.replace_hints(**self.among(config, HINTS))
+        candidate.grid = config.given_to(self.grid) if callable(self.grid) else self.grid
+        with self._scope(candidate):
+            return [runtime.compile(candidate.kernel, self.arguments(config))]
 
-@dataclass(repr=False, eq=False)
-class Tuning(Shown):
-    """The result of `tw.tune`. `code` is the winner's launch, to paste."""
+    def enter(self, candidate: Candidate) -> Entrant:
+        arguments = self.arguments(candidate.config)
+        varies = callable(self.args) and callable(self.reference) and required_parameters(self.reference)
+        expected = self._expected(arguments) if varies else self.expected
+        with self._scope(candidate):
+            return Entrant.of_launch(candidate.kernel, candidate.grid, arguments, expected, self.zero)
 
-    name: str
-    device: str
-    candidates: list[Candidate]
-    interrupted: bool
-    method: str
-    code: str = ""
+    def timed(self, candidate: Candidate) -> Call:
+        call = super().timed(candidate)
 
-    @property
-    def ranked(self) -> list[Candidate]:
-        """The right candidates, fastest first."""
-        return sorted((c for c in self.candidates if c.samples), key=lambda candidate: candidate.seconds)
+        def run() -> None:
+            with self._scope(candidate):
+                call.run()
 
-    @property
-    def winner(self) -> Candidate | None:
-        """The fastest right candidate, with its `config`, `kernel`, `grid` and `seconds`."""
-        return next(iter(self.ranked), None)
-
-    @property
-    def best(self) -> Config | None:
-        return self.winner.config if self.winner else None
-
-    @property
-    def failures(self) -> list[Candidate]:
-        """The candidates that did not compile, faulted or were wrong, each with its `error`."""
-        return [candidate for candidate in self.candidates if candidate.error]
-
-    @property
-    def headline(self) -> str:
-        outcome = ": interrupted" if self.interrupted else "" if self.winner else ": no candidate is right"
-        return f"Tuning of {self.name}{outcome}"
-
-    def details(self) -> list[str]:
-        ranked, failures = self.ranked, self.failures
-        untried = len(self.candidates) - len(ranked) - len(failures)
-        tally = f"{counted(len(self.candidates), 'candidate')}: {len(ranked)} right, {len(failures)} skipped"
-        lines = [tally + (f", {untried} not tried." if untried else ".")]
-        if self.device == "cpu":
-            lines.append("Interpreter time, on the CPU: this ranking says nothing about a GPU.")
-        rows = [["fastest", "median", "quartiles"]]
-        for candidate in ranked[:SHOWN]:
-            assert candidate.samples
-            spread = f"{duration(candidate.samples.low)} to {duration(candidate.samples.high)}"
-            rows.append([str(candidate.config), duration(candidate.seconds), spread])
-        lines += table(rows)
-        lines += [f"Skipped {candidate.config}: {_reason(candidate)}" for candidate in failures[: 4 * SHOWN]]
-        if len(failures) > 4 * SHOWN:
-            lines.append(f"... and {len(failures) - 4 * SHOWN} more, in .failures.")
-        return [*lines, "", *self.code.splitlines()] if self.code else lines
-
-    def records(self) -> list[dict[str, Any]]:
-        """A flat dict for each candidate: its settings, its `status` and its times."""
-        device = "interpreter" if self.device == "cpu" else self.device
-        return [
-            {
-                **c.config,
-                "status": _status(c),
-                "device": device,
-                **sample_fields(c.samples),
-                "problem": _reason(c),
-            }
-            for c in self.candidates
-        ]
-
-    def figure(self) -> "Figure | None":
-        """A heat map of every candidate's time."""
-        cells = [(c.config, c.seconds if c.samples else _status(c)) for c in self.candidates]
-        return tuning_map(cells, self.device == "cpu", self.method) if self.winner else None
+        return dataclasses.replace(call, run=run)
 
 
-def _status(candidate: Candidate) -> str:
-    if candidate.error:
-        return "wrong" if isinstance(candidate.error, WrongResult) else "failed"
-    return "ok" if candidate.samples else "not tried"
+class _Watched(Config):
+    """Notes which of its settings are read."""
+
+    def __getitem__(self, name: str) -> Any:
+        vars(self).setdefault("read", set()).add(name)
+        return super().__getitem__(name)
 
 
-def _reason(candidate: Candidate) -> str:
-    if isinstance(candidate.error, WrongResult):
-        return f"wrong result: {candidate.error}"
-    return first_line(candidate.error) if candidate.error else ""
-
-
-def _configs(space: Any) -> list[Config]:
-    if isinstance(space, Mapping):
-        choices = [
-            list(v) if hasattr(v, "__iter__") and not isinstance(v, str) else [v] for v in space.values()
-        ]
-        space = [dict(zip(space, values)) for values in itertools.product(*choices)]
-    configs = list(space)
-    if not configs or not all(isinstance(config, Mapping) and config for config in configs):
+def _refuse_unused(kernel: Any, grid: Any, space: Space, first: Config) -> None:
+    """A setting that nothing reads is a misspelling."""
+    watched = _Watched(first)
+    with contextlib.suppress(Exception):  # the search reports it with that candidate
+        watched.given_to(grid)
+    parameters = kernel.parameter_names
+    for name in space.choices.keys() - {*parameters, *HINTS, *OPTIONS, *vars(watched).get("read", ())}:
         raise ValueError(
-            'The space needs a candidate: give a dict such as {"TILE": [64, 128]}, or a list of dicts.'
+            f"{name!r} is neither a parameter ({', '.join(parameters)}), a hint ({', '.join(HINTS)}), "
+            f"an option ({', '.join(OPTIONS)}) nor read by the grid's function."
         )
-    return [Config(config) for config in configs]
 
 
-def _for_config(source: Any, config: Config) -> Any:
-    """A value, or what a function gives for the settings that it names, or else for the whole config."""
-    if not callable(source):
-        return source
-    names = required_parameters(source)
-    return source(**{name: config[name] for name in names}) if set(names) <= config.keys() else source(config)
-
-
-def _arguments(kernel: Any, args: Any, config: Config) -> tuple[Any, ...]:
-    """The arguments of a candidate. A tuple may leave out the searched ones, or hold any value for them."""
-    if callable(args):
-        return tuple(_for_config(args, config))
-    names = kernel.parameter_names
-    fixed = names if len(args) == len(names) else [name for name in names if name not in config]
-    if len(args) != len(fixed):
-        raise TypeError(f"{kernel.name} needs {len(fixed)} arguments ({', '.join(fixed)}), not {len(args)}.")
-    values = dict(zip(fixed, args)) | config
-    return tuple(values[name] for name in names)
-
-
-def _code(kernel: Any, winner: Candidate, variables: Mapping[str, Any]) -> str:
-    """The winner's launch, in the names of the caller's own variables."""
-    known = {id(value): name for name, value in variables.items() if not name.startswith("_")}
-    chosen = {hint: getattr(winner.kernel.hints, hint) for hint in HINTS}
-    hints = ", ".join(
-        f"{hint}={value!r}" for hint, value in chosen.items() if value != getattr(kernel.hints, hint)
-    )
-    name = known.get(id(kernel), kernel.name)
-    arguments = [
-        known.get(id(arg), p) if any(arrays_in(arg)) else repr(arg)
-        for p, arg in zip(kernel.parameter_names, winner.make_args())
-    ]
-    lines = [f"# {winner.config}"]
-    lines += [f"tuned_{name} = {name}.replace_hints({hints})"] if hints else []
-    listed = ", ".join(arguments) + ("," if len(arguments) == 1 else "")
-    lines.append(f"ct.launch(None, {tuple(winner.grid)}, {'tuned_' if hints else ''}{name}, ({listed}))")
-    return "\n".join(lines)
-
-
-def _timed_call(candidate: Candidate) -> Call:
-    """A launch on copies, which are put back before each run if it works in place."""
-    args, snapshot = runtime.copy_arguments(candidate.make_args()), Snapshot()
-
-    def launch() -> None:
-        runtime.launch(None, candidate.grid, candidate.kernel, args)
-
-    def save_updated(observed: Any) -> None:
-        run = Run.of(observed)
-        for name in run.updated:
-            snapshot.add(run.arrays[name])
-
-    with recorded(), runtime.observe(save_updated):
-        launch()
-    return Call(launch, snapshot.restore)
-
-
+@reported
 def tune(
     kernel: Any,
     grid: Sequence[int] | Callable[..., Sequence[int]],
@@ -213,9 +115,13 @@ def tune(
     space: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     reference: Any,
     *,
+    where: Callable[..., Any] | None = None,
+    trials: int | None = None,
+    zero: Zero = (),
     rtol: float | None = None,
     atol: float | None = None,
     partial: bool = False,
+    compare: Callable[[Any, Any], Any] | None = None,
     timeout: float | None = None,
     guard: bool = True,
     flush_l2: bool = True,
@@ -223,11 +129,15 @@ def tune(
 ) -> Tuning:
     """Searches a kernel's tile sizes and hints, and keeps the fastest candidate that matches `reference`.
 
-    `space` maps the kernel's parameters, or the hints of `@ct.kernel`, to the values to try; or it lists the
-    combinations as dicts. `args` are the arguments, with or without the searched ones. `grid`, and `args`
-    too, may be a function, of the settings that its parameters name or of the whole config. Candidates run on
-    copies, first in a worker process unless `guard` is false, for at most `timeout` seconds. An interrupt
-    returns what was measured. `rtol`, `atol` and `partial` are those of `tw.check`.
+    `space` maps the kernel's parameters, the hints of `@ct.kernel`, "backend" or settings of the grid to the
+    values to try; or it lists the combinations as dicts. `args` are the arguments, with or without the
+    searched ones. `grid`, `args` and `where`, which says whether a candidate is worth trying, may be
+    functions of the settings that their parameters name, or of the whole config. With `trials`, only that
+    many candidates are tried, each chosen from the times so far.
+
+    Candidates run on copies, in which the arrays of `zero` are zeroed; first in a worker process unless
+    `guard` is false, for at most `timeout` seconds. An interrupt returns what was measured. `rtol`, `atol`,
+    `partial` and `compare` are those of `tw.check`.
 
     >>> import torch
     >>> @ct.kernel
@@ -239,47 +149,27 @@ def tune(
     # TILE=16
     ct.launch(None, (4,), double, (x, out, 16))
     """
-    require_kernel(kernel, "tw.tune")
+    if not isinstance(kernel, runtime.Kernel):
+        raise TypeError(
+            f"tw.tune needs a function decorated with @ct.kernel, not {type(kernel).__name__}. For a "
+            "function that launches kernels, use tw.autotune."
+        )
     if reference is None:
         raise TypeError(
             "tw.tune checks each candidate, so it needs a reference; ct.tune.exhaustive_search does not."
         )
-    given, configs, parameters = given_tolerance(rtol, atol), _configs(space), kernel.parameter_names
+    criteria, configs = Criteria(rtol, atol, partial, compare), Space(space, where)
+    first = configs.first()
     if not callable(args):
-        for name in {name for config in configs for name in config}.difference(parameters, HINTS):
-            raise ValueError(
-                f"{name!r} is neither a parameter ({', '.join(parameters)}) nor a hint ({', '.join(HINTS)})."
-            )
-    first_args = _arguments(kernel, args, configs[0])
-    expected: list[Expected] = []
-
-    def build(config: Config) -> tuple[Any, Any, Callable[[], Sequence[Any]]]:
-        hints = {name: config[name] for name in config if name in HINTS and name not in parameters}
-        return (
-            kernel.replace_hints(**hints),
-            _for_config(grid, config),
-            lambda: _arguments(kernel, args, config),
+        _refuse_unused(kernel, grid, configs, first)
+    subject = _OneKernel(kernel, grid, args, reference, criteria, zero, first)
+    options = {"timeout": timeout, "guard": guard, "flush_l2": flush_l2, "quiet": quiet}
+    result = subject.tune(kernel.name, configs, trials, **options)
+    if winner := result.winner:
+        arguments = subject.arguments(winner.config)
+        arrays = {name: array.owner for name, array in runtime.bind(kernel, arguments).named_arrays()}
+        site = CallSite(sys._getframe(2), kernel, args)  # past the frame of `reported`
+        result.code = site.code(
+            winner, arguments, subject.among(winner.config, OPTIONS), names_to_zero(zero, arrays)
         )
-
-    def verify(candidate: Candidate) -> None:
-        own = candidate.make_args()
-        run = poisoned_launch(candidate.kernel, candidate.grid, runtime.copy_arguments(own), partial)
-        if callable(args) and callable(reference) and required_parameters(reference):
-            expected[0] = expected_of(bound(reference, kernel, own), [run], given, partial)
-        check = check_run(run, expected[0])
-        if not check:
-            raise WrongResult(check.details()[0])
-
-    expected.append(expected_of(bound(reference, kernel, first_args), (), given, partial))
-    del first_args
-    with unobserved():
-        options: dict[str, Any] = {"timeout": timeout, "guard": guard, "flush_l2": flush_l2, "quiet": quiet}
-        candidates, device, interrupted = search(configs, build, verify, _timed_call, **options)
-    result = Tuning(kernel.name, device, candidates, interrupted, "")
-    if (winner := result.winner) and winner.samples:
-        caller: Any = inspect.currentframe()
-        result.code = _code(kernel, winner, {**caller.f_back.f_globals, **caller.f_back.f_locals})
-        result.method = describe_method(device, len(winner.samples.times), flush_l2=flush_l2)
-        if len(result.ranked) > FINALISTS:
-            result.method += f" All but the fastest {FINALISTS} were timed briefly, one by one."
     return result

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-from tileworkbench.checking.history import Run
-from tileworkbench.checking.tensors import span
+from tileworkbench import runtime
+from tileworkbench.checking.effects import effects_of, size_of
 from tileworkbench.ir import types
 from tileworkbench.speed.timer import time_calls
 
@@ -29,18 +29,19 @@ class Work:
     exact: bool = True
 
 
-def work_of(runs: Sequence[Run]) -> Work:
+def work_of(launches: Sequence[runtime.Launch]) -> Work:
     moved, matrix = 0.0, Counter[types.Scalar]()
-    for run in runs:
-        matrix.update(run.outline.matrix_flops)
-        for name, tensor in run.arrays.items():
-            size = min(tensor.nbytes, len(span(tensor)))
-            accesses = run.accesses(name)
+    outlines = [effects_of(launch).outline for launch in launches]
+    for launch, outline in zip(launches, outlines):
+        matrix.update(outline.matrix_flops)
+        for name, array in launch.arrays.items():
+            size = min(size_of(array) * array.itemsize, len(array.span))
+            accesses = effects_of(launch).accesses(name)
             for chosen in ([a for a in accesses if a.reads], [a for a in accesses if a.writes]):
                 moved += min(sum(a.elements * max(a.element.bits, 4) / 8 for a in chosen), size)
-    exact = all(run.outline.exact for run in runs)
+    exact = all(outline.exact for outline in outlines)
     if not matrix:
-        return Work(moved, sum(run.outline.vector_flops for run in runs), "float32", exact)
+        return Work(moved, sum(outline.vector_flops for outline in outlines), "float32", exact)
     # Beside tensor cores, other arithmetic runs on separate units, and by convention is not counted.
     return Work(moved, sum(matrix.values()), _UNITS.get(matrix.most_common(1)[0][0], "bfloat16"), exact)
 

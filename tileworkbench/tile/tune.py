@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from tileworkbench import runtime
-from tileworkbench.speed.search import Candidate, search
+from tileworkbench.compiler import Compilation
+from tileworkbench.speed.search import Candidate, Subject, every, first_device, search
 from tileworkbench.speed.timer import Call
 
 __all__ = ["Measurement", "TuningResult", "exhaustive_search"]
@@ -84,6 +85,35 @@ def _measurement(config: T, seconds: Sequence[float]) -> Measurement[T]:
     )
 
 
+@dataclass
+class _Unchecked(Subject):
+    """Launches on whatever `args_fn` returns, anew for each run."""
+
+    stream: Any
+    grid_fn: Callable[[Any], Any]
+    kernel: Any
+    args_fn: Callable[[Any], Any]
+    hints_fn: Callable[[Any], dict[str, Any]] | None
+
+    def compile(self, candidate: Candidate) -> list[Compilation]:
+        config = candidate.config
+        kernel = self.kernel if isinstance(self.kernel, runtime.Kernel) else self.kernel(config)
+        candidate.kernel = kernel.replace_hints(**(self.hints_fn(config) if self.hints_fn else {}))
+        candidate.grid = self.grid_fn(config)
+        return [runtime.compile(candidate.kernel, self.args_fn(config))]
+
+    def try_out(self, candidate: Candidate) -> None:
+        runtime.launch(self.stream, candidate.grid, candidate.kernel, self.args_fn(candidate.config))
+
+    def timed(self, candidate: Candidate) -> Call:
+        args: list[Sequence[Any]] = []
+
+        def renew() -> None:
+            args[:] = [self.args_fn(candidate.config)]
+
+        return Call(lambda: runtime.launch(self.stream, candidate.grid, candidate.kernel, args[0]), renew)
+
+
 def exhaustive_search(
     search_space: Sequence[T],
     stream: Any,
@@ -118,27 +148,12 @@ def exhaustive_search(
     if not configs:
         raise ValueError("Search space is empty: give at least one config.")
 
-    def build(config: T) -> tuple[Any, Any, Callable[[], Sequence[Any]]]:
-        chosen = kernel if isinstance(kernel, runtime.Kernel) else kernel(config)
-        hints = hints_fn(config) if hints_fn else {}
-        return chosen.replace_hints(**hints), grid_fn(config), lambda: args_fn(config)
-
-    def first_launch(candidate: Candidate) -> None:
-        runtime.launch(stream, candidate.grid, candidate.kernel, candidate.make_args())
-
-    def timed_call(candidate: Candidate) -> Call:
-        args: list[Sequence[Any]] = []
-
-        def renew() -> None:
-            args[:] = [candidate.make_args()]
-
-        return Call(lambda: runtime.launch(stream, candidate.grid, candidate.kernel, args[0]), renew)
-
+    subject = _Unchecked(stream, grid_fn, kernel, args_fn, hints_fn)
+    subject.device = first_device(configs, args_fn)
     options: dict[str, Any] = {"timeout": single_run_timeout_sec, "quiet": quiet, "flush_l2": flush_l2}
-    with runtime.observe(None):
-        candidates, device, interrupted = search(
-            configs, build, first_launch, timed_call, stream=stream, **options
-        )
+    if subject.device != "cpu" and stream is not None:
+        options["stream"] = runtime.stream_handle(stream)
+    candidates, interrupted = search(subject, every(configs), len(configs), **options)
     successes = tuple(_measurement(each.config, each.samples.times) for each in candidates if each.samples)
     failures = tuple((each.config, type(each.error), str(each.error)) for each in candidates if each.error)
     if not successes:
@@ -150,7 +165,7 @@ def exhaustive_search(
         best=min(successes, key=lambda each: each.mean_us),
         successes=successes,
         failures=failures,
-        interpreted=device == "cpu",
+        interpreted=subject.device == "cpu",
         interrupted=interrupted,
     )
     if not quiet:

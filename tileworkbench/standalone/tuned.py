@@ -1,0 +1,206 @@
+"""A host function that looks its settings up, by the key, the dtypes and the device of each call."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import tunings
+from .dry_run import substitute
+from .names import identity, plain
+from .tunings import Case, Entry, NotTuned
+
+Settings = dict[str, Any]
+Inputs = tuple[Any, ...]
+MOST_HITS = 4096
+"""How many keys a function remembers. Past that, it looks them up in the file again."""
+
+
+def bucket(size: int) -> int:
+    """`size` rounded up to a power of two, so that similar sizes share their tuned settings.
+
+    >>> [tw.bucket(size) for size in (1, 1000, 1024, 1025)]
+    [1, 1024, 1024, 2048]
+    """
+    return 1 << (size - 1).bit_length() if size > 1 else 1
+
+
+def choices_of(space: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """The values of each setting, given them by name or given a list of their combinations."""
+    choices: dict[str, list[Any]] = {}
+    if isinstance(space, Mapping):
+        for name, values in space.items():
+            choices[name] = (
+                list(values) if isinstance(values, Iterable) and type(values) is not str else [values]
+            )
+    elif all(isinstance(config, Mapping) and config for config in space):
+        for name, value in (item for config in space for item in config.items()):
+            if not any(type(value) is type(old) and value == old for old in choices.setdefault(name, [])):
+                choices[name].append(value)
+    if not choices or not all(choices.values()):
+        raise ValueError(
+            'The space needs a candidate: give a dict such as {"TILE": [64, 128]}, or a list of dicts.'
+        )
+    return choices
+
+
+def _shapes(*inputs: Any) -> Inputs:
+    """The default key: each array's shape, and every other input that is not a float."""
+    return tuple(
+        [
+            _shapes(*value) if type(value) in (tuple, list) else getattr(value, "shape", value)
+            for value in inputs
+            if type(value) is not float
+        ]
+    )
+
+
+def _kinds(inputs: Sequence[Any]) -> list[Any]:
+    """The dtype and the device of each array, in one flat list."""
+    kinds: list[Any] = []
+    for value in inputs:
+        if hasattr(value, "device"):
+            kinds += value.dtype, value.device
+        elif type(value) in (tuple, list):
+            kinds += _kinds(value)
+    return kinds
+
+
+def _device_name(device: Any) -> str:
+    on_gpu = isinstance(device, torch.device) and device.type == "cuda"
+    return torch.cuda.get_device_name(device) if on_gpu else tunings.INTERPRETER
+
+
+class Tuned:
+    """Calls `function` with the stored settings that are nearest to its inputs. It never tunes.
+
+    The function's parameters that `space` names are its settings, and the others its inputs.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], space: Any, key: Callable[..., Any] | None, store: Path
+    ) -> None:
+        if not inspect.isfunction(function):
+            raise TypeError(f"tw.autotune goes on a function that launches kernels, not on {function!r}.")
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.store, self.name = function, store, identity(function)
+        self.choices = choices_of(space)
+        signature = inspect.signature(function)
+        parameters = signature.parameters
+        for name in self.choices.keys() - parameters.keys():
+            raise ValueError(
+                f"The space has {name!r}, so {function.__name__} needs a parameter of that name."
+            )
+        if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters.values()):
+            raise TypeError(f"tw.autotune needs plain parameters, but {function.__name__} has * or / ones.")
+        inputs = [p for name, p in parameters.items() if name not in self.choices]
+        self.__signature__ = signature.replace(parameters=inputs)
+        self.input_names = tuple(p.name for p in inputs)
+        self._defaults = {p.name: p.default for p in inputs if p.default is not p.empty}
+        self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in inputs)
+        self._first = {name: values[0] for name, values in self.choices.items()}
+        self._key = _shapes if key is None else self.by_name(key)
+        self._hits: dict[Any, Callable[..., Any]] = {}
+        self._bindings: Sequence[tuple[dict[str, Any], str, Any]] = ()
+        """The globals that `_hits` holds good for."""
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        """Every call comes through here, so a hit takes as few steps as it can."""
+        if named or not len(inputs) == len(self.input_names) == self._positional:
+            inputs = self.inputs(inputs, named)
+        if substitute():  # sizes may be symbols now, and no setting changes the shape of a result
+            stored = self.entries()
+            return self.bound(self.settings_of(stored[0]) if stored else self._first)(*inputs)
+        for namespace, name, value in self._bindings:
+            if namespace.get(name) is not value:
+                self._hits.clear()
+        key = (self._key(*inputs), *_kinds(inputs))
+        try:
+            call = self._hits[key]
+        except KeyError:
+            call = self._miss(key, inputs)
+        except TypeError:
+            raise TypeError(f"The key of {self.name} must be numbers or tuples, not {key[0]!r}.") from None
+        return call(*inputs)
+
+    def _miss(self, key: Any, inputs: Inputs) -> Callable[..., Any]:
+        if torch.compiler.is_dynamo_compiling():  # it must break its graph here, not trace a search
+            return torch.compiler.disable(self._miss)(key, inputs)
+        settings, lasting = self._choose(self.case(inputs), inputs)
+        call = self.bound(settings)
+        if len(self._hits) >= MOST_HITS:
+            self._hits.clear()
+        if lasting:
+            self._hits[key] = call
+        return call
+
+    def _choose(self, case: Case, inputs: Inputs) -> tuple[Settings, bool]:
+        """The settings for a case, and whether later calls may reuse them."""
+        if entry := tunings.nearest(self.entries(), case):
+            return self.settings_of(entry), True
+        raise NotTuned(
+            f"{self.store} has no settings of {self.name} for {tunings.describe(case)}, or near it."
+        )
+
+    def inputs(self, given: Inputs, named: Mapping[str, Any]) -> Inputs:
+        """All the inputs of a call in order, with defaults filled in."""
+        rest = self.input_names[len(given) :]
+        values = {**self._defaults, **named}
+        if len(given) > self._positional or not named.keys() <= set(rest) <= values.keys():
+            for name in named.keys() & self.choices.keys():
+                raise TypeError(
+                    f"{name} is tuned. To set it yourself, call {self.function.__name__}.function."
+                )
+            self.__signature__.bind(*given, **named)  # raises, and says why
+        return (*given, *[values[name] for name in rest])
+
+    def by_name(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of all the inputs, from one of those that it names. If it names others, it gets all."""
+        try:
+            parameters = inspect.signature(function).parameters
+        except ValueError:  # torch's own functions publish no signature
+            return function
+        names = [n for n, p in parameters.items() if n in self.input_names or p.default is p.empty]
+        by_position = all(parameters[name].kind is not inspect.Parameter.KEYWORD_ONLY for name in names)
+        if not set(names) <= set(self.input_names) or (by_position and tuple(names) == self.input_names):
+            return function
+        places = [(name, self.input_names.index(name)) for name in names]
+        return lambda *inputs: function(**{name: inputs[place] for name, place in places})
+
+    def bound(self, settings: Settings) -> Callable[..., Any]:
+        """The function of all the inputs, with these settings."""
+        code = self.function.__code__
+        if code.co_varnames[: code.co_argcount][: len(self.input_names)] == self.input_names:
+            return functools.partial(self.function, **settings)
+        return lambda *inputs: self.function(**dict(zip(self.input_names, inputs)), **settings)
+
+    def case(self, inputs: Inputs) -> Case:
+        key, kinds = plain(self._key(*inputs)), _kinds(inputs)
+        return Case(
+            function=self.name,
+            device=_device_name(kinds[1] if kinds else None),
+            dtypes=plain(kinds[::2]),
+            key=key if isinstance(key, list) else [key],
+        )
+
+    def entries(self) -> list[Entry]:
+        """What the store holds for this function."""
+        return [entry for entry in tunings.read(self.store) if entry["function"] == self.name]
+
+    def settings_of(self, entry: Entry) -> Settings:
+        """An entry's settings as the values of the space, which may be tuples or dtypes."""
+        settings = {}
+        for name, stored in entry["settings"].items():
+            known = {json.dumps(plain(value)): value for value in self.choices.get(name, ())}
+            if json.dumps(stored) not in known:
+                problem = f"gives {self.name} the setting {name}={stored!r}, which is not in its space"
+                raise tunings.DamagedTunings(self.store, problem)
+            settings[name] = known[json.dumps(stored)]
+        return settings
+
+    def __repr__(self) -> str:
+        return f"<autotuned {self.function.__name__}{self.__signature__}>"
