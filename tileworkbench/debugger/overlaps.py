@@ -106,8 +106,8 @@ class Overlaps:
                 where = np.unravel_index(clashes.argmax(), clashes.shape)
                 other_block = highest[where] if highest[where] != blocks[where] else lowest[where]
                 element = access_element(access, part, tuple(map(int, where)))
-                mine = op, region, blocks[where] - 1, element
-                self._report(mine, (other, other_region, other_block - 1, ()))
+                mine = op, region, int(blocks[where]) - 1, element
+                self._report(mine, (other, other_region, int(other_block) - 1, ()))
                 return
         if (op, region) not in self.touches:
             self.touches[op, region] = _Touches(*np.zeros((2, region.length), np.min_scalar_type(-end - 1)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .history import History
 from .ordering import Ordering, is_shared
 from .places import access_element, subscript
 from .stamps import Stamps, of_part
+from .waivers import Waivers
 
 _CONFLICTS = {
     "read": ("write", "atomic write"),
@@ -36,7 +37,7 @@ class Races:
         function: Function,
         values: Sequence[bool | int | float],
         context: Context,
-        waived: Container[Finding],
+        waived: Waivers,
     ) -> None:
         self.context, self.waived = context, waived
         self.stamps = Stamps()

@@ -12,7 +12,7 @@ element that `where` replaces or a store clips never matters, and so is no findi
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,6 +26,7 @@ from ..ir.rounding import FORMATS
 from . import flow, origins, wrapping
 from .findings import Finding, loc_of
 from .origins import NON_FINITE, Nature, Origin
+from .waivers import Waivers
 
 _FAULTED = np.uint8(1)
 """The bit of elements that an op with a finding of its own failed to produce."""
@@ -248,7 +249,7 @@ class Taint(Monitor):
         position = self.context.position(blocks[lane])
         return Finding(cause.kind, loc_of(cause.op), problem, fix, position, element, (loc_of(sink),))
 
-    def findings(self, waived: Container[Finding]) -> Iterator[Finding]:
+    def findings(self, waived: Waivers) -> Iterator[Finding]:
         """Of the ops whose infinities reach one place, only the first is blamed."""
         explained: set[Op] = set()
         for cause in sorted(
