@@ -13,7 +13,7 @@ _EXPORTS = {
     "compiler": ("Compilation",),
     "runtime": ("compile", "compile_options", "device"),
     "debugger": ("debug", "inspect"),
-    "checking": ("check", "check_awkward", "check_stages"),
+    "checking": ("check", "check_awkward", "check_stages", "verify"),
     "speed.benchmark": ("bench", "sweep"),
     "speed.tuning": ("tune",),
     "standalone.torch_ops": ("torch_op",),

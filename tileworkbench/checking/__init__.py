@@ -8,8 +8,10 @@ from .poisoned_runs import check_launch
 from .references import Criteria, Expected, bound, expected_of
 from .result import Check
 from .stages import StageCheck, check_stages
+from .verifying import Verification, verify
 
 __all__ = [
-    "AwkwardCheck", "Check", "Criteria", "Evidence", "Expected", "StageCheck", "bound", "check",
-    "check_awkward", "check_launch", "check_stages", "expected_of", "judge", "observe_checks", "recorded",
+    "AwkwardCheck", "Check", "Criteria", "Evidence", "Expected", "StageCheck", "Verification", "bound",
+    "check", "check_awkward", "check_launch", "check_stages", "expected_of", "judge", "observe_checks",
+    "recorded", "verify",
 ]  # fmt: skip
