@@ -33,14 +33,14 @@ def define(source, ct):
 
 
 def interpreted(function, grid, kernel, args, monitor=None):
-    args = runtime.copy_arguments(args)
+    args = runtime.sandbox.copy(args)
     interpreter.run(function, grid, *runtime.host_arguments(kernel, args), monitor=monitor)
     return args
 
 
 def false_promises(function, grid, kernel, args):
     """The findings of a checked run that matter to the back end: a plain run ignores assumptions."""
-    values, arrays = runtime.host_arguments(kernel, runtime.copy_arguments(args))
+    values, arrays = runtime.host_arguments(kernel, runtime.sandbox.copy(args))
     findings = Checker(function, values, interpreter.Context((*grid, 1, 1)[:3], Memory(arrays))).run(None)
     return [f for f in findings if f.kind not in _HARMLESS and "wraps round" not in f.problem]
 
@@ -49,7 +49,7 @@ def assert_same(actual, expected, what):
     """Two runs left the same bits in a program's memory. Zeros have signs, but all NaNs are one."""
     if torch.equal(actual[0].cpu(), expected[0]):
         return
-    rest = runtime.copy_arguments(expected)
+    rest = runtime.sandbox.copy(expected)
     for i, (x, y) in enumerate(zip(actual[1:-2], rest[1:-2], strict=True), 1):
         x, bits = x.cpu(), getattr(torch, f"int{8 * x.element_size()}")
         wrong = (x.view(bits) != y.view(bits)) & ~(x.isnan() & y.isnan())

@@ -14,7 +14,7 @@ def run(request, monkeypatch):
 
     def launch(kernel, grid, *args):
         stages = tw.compile(kernel, args).stages
-        copies, printed = runtime.copy_arguments(args), []
+        copies, printed = runtime.sandbox.copy(args), []
         values, memory = runtime.host_arguments(kernel, args)
         interpreter.run(stages[0].function, grid, values, memory, output=printed.append)
         values, other_memory = runtime.host_arguments(kernel, copies)

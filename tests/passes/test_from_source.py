@@ -11,7 +11,7 @@ from tileworkbench import interpreter, toolchain
 from tileworkbench.compiler import Options, compile_kernel
 from tileworkbench.ir import ops, verify
 from tileworkbench.passes import PIPELINE, rule
-from tileworkbench.runtime import copy_arguments, host_arguments
+from tileworkbench.runtime import host_arguments, sandbox
 from tileworkbench.tile.compilation import ArrayConstraint, CallingConvention, KernelSignature
 
 OPTIONAL = [each.name for each in PIPELINE if not each.required]
@@ -32,7 +32,7 @@ def loop_body(compilation):
 def every_stage(kernel, args):
     """The last argument after a run of one block, for each stage."""
     for each in tw.compile(kernel, args).stages:
-        copies = copy_arguments(args)
+        copies = sandbox.copy(args)
         interpreter.run(each.function, (1,), *host_arguments(kernel, copies))
         yield copies[-1]
 

@@ -84,7 +84,7 @@ def test_bad_arguments_are_named_with_advice(arg, error, advice):
 def test_copies_keep_strides_alignment_and_overlap(wrap):
     base = torch.arange(64.0)
     originals = (wrap(base[1:33:2]), [wrap(base[3:]), wrap(base[:0])], (wrap(base[:2].expand(3, 2)), 7))
-    a, (b, empty), (repeated, seven) = copies = runtime.copy_arguments(originals)
+    a, (b, empty), (repeated, seven) = copies = runtime.sandbox.copy(originals)
     b[0] = -1
     assert type(a) is type(originals[0]) and a[:3].tolist() == [1, -1, 5] and base[3] == 3
     assert repeated.tolist() == [[0, 1]] * 3 and len(empty) == 0 and seven == 7
