@@ -5,7 +5,7 @@ from .arguments import arrays_in, bind
 from .arrays import is_array
 from .devices import device
 from .grids import checked_grid
-from .history import Trace, launches_of, recent_launches
+from .history import Trace, launches_of
 from .host import host_arguments
 from .kernel import Kernel
 from .launcher import compile, launch, prepare
@@ -42,7 +42,6 @@ __all__ = [
     "observers",
     "overlap",
     "prepare",
-    "recent_launches",
     "same_bits",
     "sandbox",
     "span",

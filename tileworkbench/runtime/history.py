@@ -11,7 +11,7 @@ from typing import Any
 
 from .arrays import Array, Memory
 from .records import Launch
-from .tensors import overlap, span, tensor_of
+from .tensors import span, tensor_of
 
 MOST_PER_ARRAY = 64
 """Launches of one compilation that are remembered for one array and parameter."""
@@ -145,7 +145,13 @@ def launches_of(array: Any) -> list[Launch]:
         traces = [trace for trace in _traces(tuple(_logs)) if array in map(Memory, trace.memories)]
     else:
         wanted = span(array)
-        near = {key: [overlap(each.span, wanted) for each in _arrays(key)] for key in tuple(_logs)}
+        near = {
+            key: [
+                max(start, wanted.start) < min(start + n, wanted.stop)
+                for start, n in zip(key[1:], key[0].extents)
+            ]
+            for key in tuple(_logs)
+        }
         traces = [
             trace
             for trace, position in _latest(_traces(key for key in near if any(near[key])))
@@ -153,7 +159,3 @@ def launches_of(array: Any) -> list[Launch]:
         ]
     distinct = {(trace.key, trace.grid, trace.varying): trace for trace in reversed(traces)}
     return [trace.recall() for trace in sorted(distinct.values(), key=_NUMBER)]
-
-
-def recent_launches() -> list[Launch]:
-    return [trace.recall() for trace in _traces(tuple(_logs))[31::-1]]

@@ -53,6 +53,11 @@ class Launch:
         return dict(self.bound.named_arrays())
 
     @cached_property
+    def extents(self) -> list[int]:
+        """How many bytes each array spans."""
+        return [len(array.span) for array in self.arrays.values()]
+
+    @cached_property
     def tensors(self) -> dict[str, Any]:
         """The arrays that still exist, as tensors that share their memory."""
         return {name: tensor_of(array) for name, array in self.arrays.items() if array.owner is not None}
