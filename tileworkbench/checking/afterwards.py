@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -67,6 +67,12 @@ def _told(launches: Any) -> list[Any] | None:
     return told
 
 
+def _require_judged(told: Sequence[Any], judged: Sequence[runtime.Launch]) -> None:
+    known = {each for launch in judged for each in (launch, launch.kernel, launch.name)}
+    for name in (getattr(each, "name", each) for each in told if each not in known):
+        raise ValueError(f"launches= names {name}, but it took neither this output nor its inputs.")
+
+
 @reported
 def check(
     actual: Any,
@@ -116,7 +122,7 @@ def check(
         expected = Expected(values, Exact(), criteria, inputs)
     tracer = Tracer(evidence, expected, told)
     traced = trace_all(outputs, ours, tracer)
-    tracer.require_told([each for _, found in traced.values() for each in found.launches])
+    _require_judged(told or (), [each for _, found in traced.values() for each in found.launches])
     for label, (name, found) in traced.items():
         found.objections[:0] = _about_reference(name, outputs[label], found, reference, theirs.item(label))
     places = outputs

@@ -62,7 +62,7 @@ class Argument:
     def name(self, label: str) -> str | None:
         """What to call the output with this label, if the source has a short name for it."""
         part = self.item(label)
-        if part.node is None:
+        if part.node is None or isinstance(part.node, ast.Call) and (part.node.args or part.node.keywords):
             return None
         text = ast.unparse(part.node)
         if not isinstance(part.node, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
@@ -157,6 +157,8 @@ def _uses(node: ast.AST) -> Iterator[ast.AST]:
     elif isinstance(node, ast.Call):
         if _called(node) in ("to", "len") or _called(node).endswith(("_like", "_as")):
             children = [node.func]
+    elif isinstance(node, ast.keyword) and node.arg in _ABOUT_LAYOUT:
+        children = []
     elif isinstance(node, ast.Assign):  # the other targets of `a, b = ...` are no inputs
         children = [node.value, *(target for target in node.targets if isinstance(target, ast.Subscript))]
     for child in children:

@@ -1,12 +1,12 @@
 """Whether a kernel meant to leave elements unwritten, or they are right only by what the memory held."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import torch
 
 from tileworkbench import runtime
 from tileworkbench.checking.effects import described, effects_of, size_of
+from tileworkbench.checking.references import Expected
 from tileworkbench.checking.writers import Writers, names_of, writers_of
 from tileworkbench.runtime.arrays import Array
 
@@ -47,46 +47,40 @@ def _stops_short(launch: runtime.Launch) -> bool:
 
 
 def _passed_through(
-    tensor: torch.Tensor, gaps: torch.Tensor, inputs: Sequence[torch.Tensor], launch: runtime.Launch
+    tensor: torch.Tensor, gaps: torch.Tensor, expected: Expected, launch: runtime.Launch
 ) -> bool:
     """Whether the gaps hold what one of the reference's inputs holds there, as when it updates a cache."""
-    for other in inputs:
-        if (other.shape, other.dtype, other.device) != (tensor.shape, tensor.dtype, tensor.device):
-            continue
-        is_source = names_of(described(other), launch, effects_of(launch).read)
-        if bool(runtime.same_bits(other, tensor)[gaps].all()) and not (is_source and _stops_short(launch)):
-            return True
+    # An input that equals the whole result may just be the answer, passed on by `expected.clone()`.
+    computes = expected.inputs_known and len(expected.inputs) > 1
+    for other in expected.inputs:
+        if (other.shape, other.dtype, other.device) == (tensor.shape, tensor.dtype, tensor.device):
+            same = runtime.same_bits(other, tensor)
+            is_source = names_of(described(other), launch, effects_of(launch).read)
+            if same[gaps].all() and (computes or not same.all()) and not (is_source and _stops_short(launch)):
+                return True
     return False
 
 
 def read_gaps(
-    array: Array,
-    tensor: torch.Tensor | None,
-    gaps: torch.Tensor,
-    writers: Writers,
-    inputs: Sequence[torch.Tensor],
-    *,
-    inputs_known: bool,
+    array: Array, tensor: torch.Tensor | None, gaps: torch.Tensor, writers: Writers, expected: Expected
 ) -> Reading:
-    """What to make of the `gaps` in an array, whose `tensor` may be gone. `inputs` are the reference's."""
+    """What to make of the `gaps` in an array, whose `tensor` may be gone."""
     if writers.updated:
         return "meant"
-    first, last = writers.launches[0], writers.launches[-1]
-    before = contents_before(array, first)
-    if before is not None and _is_uniform(before) and before.numel() > int(gaps.sum()):
-        return "meant"  # it was filled, as by torch.zeros
-    if (tensor := before if tensor is None else tensor) is None:
-        return "unknown"
+    last, before = writers.launches[-1], contents_before(array, writers.launches[0])
+    was_filled = before is not None and _is_uniform(before)  # as by torch.zeros
+    if tensor is None:
+        return "meant" if was_filled else "unknown" if before is None else "stale"
     left = tensor[gaps]
     zeros = not bool(left.double().any())
+    if was_filled and (zeros or not _is_uniform(tensor)):
+        return "meant"
     if _is_uniform(left) and (zeros or len(left) > 1) and not _is_uniform(tensor):
-        if zeros and before is None or not _left_by_earlier(array, gaps, writers):
-            return "meant"
-        return "stale"
+        # With no record of the array, zeros are taken for a fill even over an earlier launch's results.
+        return "meant" if zeros and before is None or not _left_by_earlier(array, gaps, writers) else "stale"
     if not writers.steered:
         return "stale"
-    if len(inputs) > 1 and _passed_through(tensor, gaps, inputs, last):
+    if _passed_through(tensor, gaps, expected, last):
         return "meant"
-    return (
-        "stale" if inputs_known or _stops_short(last) or _left_by_earlier(array, gaps, writers) else "unknown"
-    )
+    is_stale = expected.inputs_known or _stops_short(last) or _left_by_earlier(array, gaps, writers)
+    return "stale" if is_stale else "unknown"

@@ -11,6 +11,7 @@ from tileworkbench.checking.call_site import Argument
 from tileworkbench.checking.compare import agrees_roughly
 from tileworkbench.checking.effects import arguments_before, described, effects_of
 from tileworkbench.checking.evidence import Evidence
+from tileworkbench.checking.lineage import in_order
 from tileworkbench.checking.objections import Objection
 from tileworkbench.checking.outputs import outputs_of
 from tileworkbench.checking.provenance import Provenance
@@ -30,7 +31,7 @@ def _name(label: str, tensor: torch.Tensor, argument: Argument, tracer: Tracer) 
         return label
     if name := argument.name(label):
         return name
-    takers = reversed(tracer.takers(tensor))
+    takers = reversed(tracer.lineage.takers(tensor))
     names = (name for launch in takers for name in names_of(described(tensor), launch, launch.may_write))
     return next(names, f"output {label}" if label else "output")
 
@@ -87,9 +88,7 @@ def judge_all(
     traced: Mapping[str, tuple[str, Provenance]],
 ) -> Check:
     """`outputs` are the tensors in `actual`, which a custom comparison gets in the same arrangement."""
-    launches = sorted(
-        {each for _, found in traced.values() for each in found.launches}, key=lambda each: each.number
-    )
+    launches = in_order(each for _, found in traced.values() for each in found.launches)
     theirs = list(expected.outputs)
     if len(outputs) != len(theirs):
         line = f"We have {counted(len(outputs), 'output')}, but the reference has {len(theirs)}."

@@ -77,8 +77,7 @@ class Provenance:
         if bool((gaps & wrong.to(gaps.device)).any()):
             yield Objection("", f"{line} Does the grid cover the array? ct.cdiv(size, tile) rounds up.")
             return
-        inputs, known = self.expected.inputs, self.expected.inputs_known
-        reading = read_gaps(self._array, self.stored, gaps, self.writers, inputs, inputs_known=known)
+        reading = read_gaps(self._array, self.stored, gaps, self.writers, self.expected)
         if reading == "meant" or self.expected.criteria.partial:
             yield Objection("", f"{line} They keep their earlier values, which match.")
         elif reading == "unknown" or self._changed_by_torch():

@@ -1,7 +1,7 @@
 """Which launch, block and store wrote each element of an array, and which elements none did."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -154,7 +154,7 @@ def _stores_of(
     return [(_layout(array), torch.where(effects.masks[name], code, NOBODY).int())]
 
 
-def names_of(array: Array, launch: Launch, among: Sequence[str]) -> list[str]:
+def names_of(array: Array, launch: Launch, among: Iterable[str]) -> list[str]:
     """Those of a launch's arrays, `among` some, that share memory with `array`."""
     return [name for name in among if runtime.overlap(launch.arrays[name].span, array.span)]
 
@@ -220,7 +220,9 @@ def writers_of(
             candidates.pop()
             continue
         if writers.codes is not None:
-            overlaps = codes is None or bool(((codes != NOBODY) & (writers.codes != NOBODY)).any())
+            # Launches that each write a part do not overlap, and none of them misses the array altogether.
+            written = writers.codes != NOBODY
+            overlaps = codes is None or not bool(written.any()) or bool((written & (codes != NOBODY)).any())
             stale = not told and any(is_another_attempt(launch, later) for later in writers.launches)
             if overlaps and (stale or writers.updated):
                 break

@@ -54,12 +54,14 @@ class Report(CellRecord):
 
     def assemble(self) -> None:
         """Build the cubin of each kernel's latest compilation. This needs the toolchain, but no GPU."""
-        if not toolchain.available() or self.interrupt or isinstance(self.error, TileError):
+        if self.interrupt or isinstance(self.error, TileError):
             return
         latest = {each.name: each for each in self.compilations if each.error is None}
         for compilation in list(latest.values())[:ASSEMBLED_KERNELS]:
             try:
                 self.cubins[compilation] = compilation.cubin
+            except toolchain.ToolchainMissing:
+                continue
             except TileError as error:
                 self.cubins[compilation] = error
 

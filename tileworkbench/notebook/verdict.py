@@ -195,7 +195,7 @@ def _with_cubin(report: CellRecord, compilation: Compilation, facts: list[str]) 
         details = [f"{', '.join(facts)}; {target}; no cubin, so it would not run on that GPU"]
         return Entry("Kernel", compilation.name, details, code=cubin.message)
     if cubin is not None:
-        target += f", cubin of {len(cubin) / 1000:.0f} kB"
+        target += f", cubin of {len(cubin) / 1000:.0f} kB from the back end {compilation.latest.backend}"
     elif not toolchain.available():
         target += ", no cubin (tileiras is not installed)"
     return Entry("Kernel", compilation.name, [f"{', '.join(facts)}; {target}"])
