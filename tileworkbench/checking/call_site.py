@@ -111,8 +111,9 @@ class Argument:
         last = next(
             (each for each in self._mentions() if getattr(self.node, "id", "") in _changed_by(each)), None
         )
-        assigned = isinstance(last, ast.Assign) and isinstance(last.targets[0], ast.Name)
-        return assigned and _called(last.value).removeprefix("new_").startswith("empty")
+        if not isinstance(last, ast.Assign) or not isinstance(last.targets[0], ast.Name):
+            return False
+        return _called(last.value).removeprefix("new_").startswith("empty")
 
     def assigned(self, like: torch.Tensor) -> torch.Tensor:
         """The elements that were set last of all by statements such as `out[n:] = ...`."""
@@ -228,6 +229,6 @@ def arguments_at(frame: types.FrameType, function: str, parameters: Sequence[str
     call, blank = _calls(source, function).get((line, column), (None, Argument()))
     if call is None or any(isinstance(arg, ast.Starred) for arg in call.args):
         return [Argument() for _ in parameters]
-    nodes = {**dict(zip(parameters, call.args)), **{each.arg: each.value for each in call.keywords}}
+    nodes = {**dict(zip(parameters, call.args)), **{each.arg or "": each.value for each in call.keywords}}
     variables = {**frame.f_builtins, **frame.f_globals, **frame.f_locals}
     return [dataclasses.replace(blank, node=nodes.get(name), variables=variables) for name in parameters]

@@ -81,7 +81,8 @@ class Shown:
 
 Listener = Callable[[Shown], object]
 _listeners: ContextVar[tuple[Listener, ...]] = ContextVar("listeners", default=())
-_P, _R = ParamSpec("_P"), TypeVar("_R", bound=Shown)
+_P = ParamSpec("_P")
+_R = TypeVar("_R", bound=Shown)
 
 
 @contextlib.contextmanager
