@@ -13,6 +13,7 @@ from .batch import Batch
 from .faults import Fault, Position, TileOutside
 from .memory import Memory
 from .printing import Printer
+from .shared_memory import SharedMemory
 
 if TYPE_CHECKING:
     from .access import Access
@@ -64,11 +65,14 @@ class Context:
         self.monitor = Monitor()
         self.max_iterations = max_iterations
         self.deadline = deadline
+        self.threads = 1
+        """The lanes of one block. In thread IR, a lane's number is that of its thread in the grid."""
+        self.shared = SharedMemory(0, 0)
 
     def coordinates(self, blocks: Array) -> tuple[Array, Array, Array]:
         """The x, y and z of numbered blocks."""
         width, height, _ = self.grid
-        rest, x = divmod(blocks, width)
+        rest, x = divmod(blocks // self.threads, width)
         z, y = divmod(rest, height)
         return x, y, z
 

@@ -81,6 +81,9 @@ class Progress:
         for old, new in zip(self.before, self.steering):
             if stuck.any():
                 stuck = stuck & _unchanged(values[old], values[new])
+        if context.threads > 1:
+            blocks = batch.blocks // context.threads
+            stuck = ~np.isin(blocks, blocks[~batch.spread(stuck)])
         values[self.stuck] = stuck
         values[self.count] = count = values[self.count] + 1
         values[self.turn_over] = count % _TURN == 0

@@ -14,10 +14,12 @@ import numpy as np
 
 from ..ir import Function, Value, types
 from ..ir.numerics import Array, held_dtype, representable
+from ..ir.thread_ops import SHARED_BYTES, THREADS, block_shape
 from .batch import Batch, merge
 from .context import Context
 from .loops import deadlock
 from .program import Program, Segment
+from .shared_memory import SharedMemory
 
 _BATCH_ELEMENTS = 1 << 18
 """How many elements the largest tile of a batch should have."""
@@ -45,16 +47,24 @@ def execute(
     most = _MOST_WAITING_LANES if program.synchronises else _MOST_LANES
     lanes = min(max(_BATCH_ELEMENTS // program.largest_tile, 1), most)
     numbers = range(context.size) if blocks is None else blocks
+    if shape := block_shape(function):
+        context.threads, lanes = shape[THREADS], max(lanes // shape[THREADS], 1)
+        at_once = context.size if program.synchronises or blocks is not None else lanes
+        context.shared = SharedMemory(at_once, shape[SHARED_BYTES])
     with np.errstate(all="ignore"):
         arguments = {p: _argument(p, value, context) for p, value in zip(function.params, values)}
         batches = (
-            Batch(np.array(numbers[start : start + lanes], np.int64), dict(arguments))
+            Batch(_lanes(numbers[start : start + lanes], context.threads), dict(arguments))
             for start in range(0, len(numbers), lanes)
         )
         try:
             _Scheduler(program, context).run(batches)
         finally:
             context.printer.flush()
+
+
+def _lanes(blocks: Sequence[int], threads: int) -> Array:
+    return (np.array(blocks, np.int64)[:, None] * threads + np.arange(threads)).reshape(-1)
 
 
 def _argument(parameter: Value, value: bool | int | float, context: Context) -> Array:

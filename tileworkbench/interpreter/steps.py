@@ -9,7 +9,7 @@ import numpy as np
 from ..ir import Function, Op, OpSpec, Trait, ops, types
 from ..ir.errors import TileUnsupportedFeatureError
 from ..ir.numerics import compact, held_dtype, to_bits
-from . import combining, transfers, views
+from . import combining, threads, transfers, views
 from .batch import Batch, element_of, first_true
 from .context import Context, Step
 
@@ -163,4 +163,5 @@ _SPECIAL: dict[OpSpec, Callable[[Op], Step]] = {
     ops.assert_: _assert,
     ops.promise_inside: lambda op: lambda batch, context: None,
     ops.print_tko: _print,
+    **threads.STEPS,
 }

@@ -1,0 +1,86 @@
+"""How wide the accesses of a load or store can be in a layout, and what they cost."""
+
+from typing import NamedTuple
+
+from ....ir import Op, Trait, types
+from ....ir.thread_ops import ANY_SKEW
+from ..tuning import knob
+from .layout import Layout, bits_below, log2
+from .masks import Pattern, pattern
+from .steps import Low, Steps
+
+VECTOR_BYTES, SECTOR_BYTES, LINE_BYTES = 16, 32, 128
+_FAR = 1 << 62
+
+
+class Vector(NamedTuple):
+    """The register bits that one access covers, and how many bytes past alignment it starts."""
+
+    bits: tuple[int, ...] = ()
+    skew: int = 0
+
+
+def bytes_of(element: types.Element) -> int:
+    return max(element.bits // 8, 1)
+
+
+def is_access(op: Op) -> bool:
+    return "pointers" in op.spec.position and op.spec.has(Trait.READS | Trait.WRITES)
+
+
+def element_bytes(access: Op) -> int:
+    return bytes_of(access["pointers"].type.element.pointee)
+
+
+def by_distance(access: Op, steps: Steps) -> list[int]:
+    """The access's bits, those that move least far in memory first; last, those that do not move."""
+    walk = steps[access["pointers"]]
+
+    def distance(bit: int) -> int:
+        step = walk.step(bit)
+        return (abs(step.value) or 2 * _FAR) if step.exact else _FAR
+
+    return sorted(bits_below(access["pointers"].type.size), key=distance)
+
+
+def vectors(access: Op, steps: Steps) -> list[Vector]:
+    """Every way to group the elements that is sure to work, the narrowest first."""
+    walk, width, found = steps[access["pointers"]], element_bytes(access), [Vector()]
+    if access["order"] != "weak" or access["pointers"].type.element.pointee is types.i1:
+        return found
+    bits: list[int] = []
+    while (size := width << len(bits)) < VECTOR_BYTES and Low(size) in walk.steps:
+        bits.append(1 << walk.steps.index(Low(size)))
+        start = walk.across(bits).up_to(log2(2 * size))
+        skew = start.value if start.known == log2(2 * size) else ANY_SKEW
+        if not skew or (2 * size == VECTOR_BYTES and not access.spec.has(Trait.WRITES)):
+            found.append(Vector(tuple(bits), skew))
+    return found
+
+
+def _blocks(access: Op, bits: tuple[int, ...], block: int, steps: Steps) -> int:
+    """How many blocks of memory the elements along `bits` touch."""
+    moves = (steps[access["pointers"]].step(bit) for bit in bits if bit)
+    return 1 << sum(not move.exact or abs(move.value) >= block for move in moves)
+
+
+def sectors(access: Op, layout: Layout, vector: Vector, steps: Steps) -> int:
+    """The 32-byte sectors that one instruction of a warp touches, if its addresses are aligned."""
+    return _blocks(access, vector.bits + layout.lanes, SECTOR_BYTES, steps)
+
+
+def _cost(access: Op, layout: Layout, vector: Vector, steps: Steps) -> float:
+    lines = _blocks(access, vector.bits + layout.lanes, LINE_BYTES, steps)
+    per_sector = 0.5 if not access.spec.has(Trait.WRITES) else 4 if access.spec.has(Trait.READS) else 1
+    each = 2 + lines + per_sector * sectors(access, layout, vector, steps)
+    if vector.skew:
+        each += knob("SKEW", 20) if vector.skew == ANY_SKEW else 6
+    if pattern(access["mask"], vector.bits, steps) is Pattern.ANY:
+        each += 1 << len(vector.bits)
+    return each * (layout.count >> len(vector.bits))
+
+
+def best_vector(access: Op, layout: Layout, steps: Steps) -> tuple[float, Vector]:
+    """The cheapest grouping in this layout, after its cost for one thread, in about the time of an add."""
+    possible = (vector for vector in vectors(access, steps) if set(vector.bits) <= set(layout.registers))
+    return min((_cost(access, layout, vector, steps), vector) for vector in possible)

@@ -1,0 +1,115 @@
+"""How many threads work on one tile block, and how many tile blocks share a CUDA block."""
+
+from typing import NamedTuple
+
+from ....analysis.flow import Analysis
+from ....ir import Function, Op, Trait, Value, ops
+from ....ir.thread_ops import WARP
+from ..tuning import knob
+from . import fragments
+from .coalescing import element_bytes, is_access
+from .layout import log2
+from .relations import computed_anywhere, loop_depths, size_of
+
+MOST_THREADS, MOST_CLUSTER = 1024, 8
+_FULL_BLOCK = 128
+"""Smaller CUDA blocks start too slowly, and too few of them fit on a processor."""
+
+
+class Team(NamedTuple):
+    """`threads` work on one tile block. With a `cluster`, they are spread over that many CUDA blocks."""
+
+    threads: int
+    cluster: int
+    reason: str
+
+    def blocks_per_group(self, has_barriers: bool) -> int:
+        """A barrier stops a whole CUDA block, unless one warp is all that it is meant for."""
+        if has_barriers and self.threads > WARP:
+            return 1
+        return max(knob("FULL", _FULL_BLOCK) // self.threads, 1)
+
+
+class _DiffersByBlock(Analysis[bool]):
+    transfer = {
+        spec: (lambda op, *operands: op.spec is ops.get_tile_block_id or any(operands))
+        for spec in ops.BY_NAME.values()
+        if spec.pure or spec is ops.for_
+    }
+
+    def __init__(self, function: Function) -> None:
+        self._params = set(function.params)
+        super().__init__(function)
+
+    def unknown(self, value: Value) -> bool:
+        return value not in self._params
+
+    def meet(self, a: bool, b: bool) -> bool:
+        return a or b
+
+
+def _may_share_a_warp(function: Function) -> bool:
+    """Blocks in one warp must all take the same path, and none may wait for another."""
+    differs = _DiffersByBlock(function)
+    for op in function.ops:
+        steering = op.operands[:3] if op.spec in (ops.if_, ops.for_) else ()
+        if op.spec in (ops.loop, ops.print_tko) or any(differs[value] for value in steering):
+            return False
+    return True
+
+
+def _suits_a_cluster(function: Function) -> bool:
+    """Whether the threads need exchange no more than the results of long reductions."""
+    for op in function.ops:
+        if op.spec in (ops.scan, ops.permute, ops.cat, ops.extract, ops.print_tko, ops.loop):
+            return False
+        if op.spec is ops.reduce and op.result.type.size > 4:
+            return False
+    return True
+
+
+def _for_products(products: list[Op], spills: int) -> Team:
+    accumulator = max(op.result.type.size for op in products)
+    carried = sum(op.result.type.size for op in products)
+    threads = max(min(accumulator // 128, 4 * WARP), WARP, 1 << log2(carried - 1 or 1) + 1 >> 7)
+    reason = "each warp keeps its part of the accumulator in registers"
+    return Team(min(threads << spills, MOST_THREADS), 1, reason)
+
+
+def choose_team(function: Function, target: int, spills: int) -> Team:
+    """`spills` counts the earlier teams whose registers spilled."""
+    products = [op for op in function.ops if op.spec in (ops.mmaf, ops.mmai)]
+    if on_cores := [op for op in products if fragments.on_tensor_cores(op, target)]:
+        return _for_products(on_cores, spills)
+
+    free, depths = computed_anywhere(function), loop_depths(function.body)
+    sizes = [size_of(value, op) for op in function.ops for value in op.results if value not in free]
+    sizes += [size_of(value) for op in function.ops if not op.spec.pure for value in op.operands]
+    largest = max(sizes, default=1)
+    large = [op for op in function.ops if is_access(op) and op["pointers"].type.size * 2 >= largest]
+    loaded = sum(element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)) or 4
+    looped = any(depths[op] for op in large)
+    combines = any(
+        op.spec in (ops.reduce, ops.scan) and size_of(op.operands[0]) * 2 >= largest and depths[op] >= looped
+        for op in function.ops
+    )
+    if products:
+        each, reason = 32, "each thread multiplies a small block of the product"
+    elif combines:
+        each, reason = knob("COMBINE", 32), "the fewer threads share a row, the less they have to exchange"
+    elif looped:
+        each, reason = knob("LOOPED", 8), "the loop keeps several iterations' loads in flight"
+    else:
+        each = max(knob("BYTES", 32) >> log2(loaded), 8)
+        reason = "that keeps enough loads in flight to cover the memory's latency"
+    threads = max(largest // each << spills, 1)
+    if looped:
+        threads = max(threads, min(largest // 8, knob("LOOPMIN", 128)))
+    if threads < WARP:
+        # Neighbouring lanes should still read whole lines of memory together.
+        threads = min(max(threads, knob("SUB", 8)), largest) if _may_share_a_warp(function) else WARP
+    most = knob("MOST", 512)
+    if threads > most and combines and target >= 90 and not products and _suits_a_cluster(function):
+        cluster = min(threads // knob("CLUSTERED", 256), MOST_CLUSTER)
+        return Team(min(threads, cluster * MOST_THREADS), cluster, "one processor's registers cannot hold the row")
+    return Team(min(threads, MOST_THREADS), 1, reason)

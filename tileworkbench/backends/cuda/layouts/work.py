@@ -1,0 +1,17 @@
+"""Rough counts of the instructions that ops take, for choosing between plans."""
+
+from ....ir import Op, Trait, ops
+
+_INSTRUCTIONS = {
+    **dict.fromkeys((ops.exp2, ops.rsqrt), 4),
+    **dict.fromkeys((ops.exp, ops.divf, ops.sqrt), 8),
+    **dict.fromkeys((ops.tanh, ops.log, ops.log2, ops.divi, ops.remi, ops.modi), 20),
+    **dict.fromkeys((ops.sin, ops.cos, ops.tan, ops.sinh, ops.cosh, ops.atan2, ops.remf), 30),
+}
+
+
+def instructions(op: Op) -> int:
+    """For each element that `op` computes or combines."""
+    if op.spec in (ops.reduce, ops.scan):
+        return sum(map(instructions, op.regions[0].ops)) * (3 if op.spec is ops.scan else 1)
+    return _INSTRUCTIONS.get(op.spec, int(op.spec.has(Trait.ELEMENTWISE)))

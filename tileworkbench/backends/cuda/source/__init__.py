@@ -1,0 +1,1 @@
+"""Prints thread IR as CUDA C++ that needs no headers."""

@@ -1,0 +1,63 @@
+"""C++ names for the kernel and its values, as close to the source's as C++ allows."""
+
+import itertools
+import re
+from functools import cache
+
+from ....ir import Value
+from .prelude import paragraphs
+
+_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
+class compl concept const const_cast consteval constexpr constinit continue decltype default delete do double
+dynamic_cast else enum explicit export extern false float for friend goto if inline int long main mutable namespace
+new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+restrict return short signed sizeof static static_assert static_cast struct switch template this thread_local throw
+true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
+assert offsetof NULL linux unix va_arg va_start va_end va_copy threadIdx blockIdx blockDim gridDim warpSize
+printf memcpy memset min max i j shared all_shared blocks_x block_x"""
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv erfcx erfinv exp
+exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 jn ldexp lgamma llrint llround
+log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm norm3d norm4d normcdf normcdfinv pow rcbrt
+remainder remquo rhypot rint rnorm round rsqrt scalbln scalbn sin sincos sincospi sinh sinpi sqrt tan tanh tgamma
+trunc y0 y1 yn"""
+_GLOBALS = """abs labs llabs umin umax llmin llmax ullmin ullmax isnan isinf isfinite signbit clock clock64 malloc
+free saturate all any ballot mulhi mul24 umul24 syncthreads trap brkpt std dim3 size_t ptrdiff_t clock_t"""
+_BUILT_IN = re.compile(r"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]|make_u?(char|short|int|long|float|double)\w*\d).*|(u?(char|short|int|long|longlong)|float|double)[1-4]")
+
+
+@cache
+def _reserved() -> frozenset[str]:
+    math = (name + suffix for name in _MATH.split() for suffix in ("", "f"))
+    return frozenset([*_KEYWORDS.split(), *math]).union(*paragraphs())
+
+
+def _allowed(name: str) -> str:
+    return f"{name}_" if name in _reserved() or _BUILT_IN.fullmatch(name) else name
+
+
+def entry_name(symbol: str) -> str:
+    """A kernel shares its scope with everything that CUDA declares."""
+    return f"{symbol}_" if symbol in _GLOBALS.split() else _allowed(symbol)
+
+
+class Names:
+    def __init__(self, entry: str) -> None:
+        self._names: dict[Value, str] = {}
+        self._taken = {entry}
+        self._counters: dict[str, itertools.count[int]] = {}
+
+    def fresh(self, wish: str | None) -> str:
+        name = stem = re.sub(r"[\W_]+", "_", wish or "", flags=re.ASCII).strip("_").lstrip("0123456789_")
+        counter = self._counters.setdefault(stem, itertools.count(2 if stem else 0))
+        while not name or _allowed(name) in self._taken:
+            name = f"{stem}_{next(counter)}" if stem else f"t{next(counter)}"
+        self._taken.add(_allowed(name))
+        return _allowed(name)
+
+    def __getitem__(self, value: Value) -> str:
+        if value not in self._names:
+            self._names[value] = self.fresh(value.name)
+        return self._names[value]
+
+    def __setitem__(self, value: Value, name: str) -> None:
+        self._names[value] = name

@@ -1,0 +1,137 @@
+"""Loads, stores and atomics of one thread: in vectors where they can be, and unmasked inside the array."""
+
+from collections.abc import Callable
+
+from ....ir import Op, Trait, Value, ops, thread_ops, types
+from ....ir.errors import TileUnsupportedFeatureError
+from ....ir.thread_ops import WARP, registers
+from ..layouts.coalescing import best_vector, element_bytes
+from ..layouts.layout import Layout, bits_below, everywhere
+from ..layouts.masks import Pattern, pattern
+from .emitter import in_words, moved_type
+from .tiles import Tiles
+
+_WORTH_A_BRANCH = 4
+"""The fewest masked accesses for which an unmasked path pays."""
+
+
+def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
+    """The pointers of an access. Those at a known distance from another are given by that distance."""
+    walk, width = tiles.steps[op["pointers"]], element_bytes(op)
+    known = {bit: step.value for bit in layout.registers if (step := walk.step(bit)).exact}
+    known = {bit: distance // width for bit, distance in known.items() if not distance % width}
+    bases = layout.without(known)
+    pointers = tiles.rearranged(tiles.get(op["pointers"], bases), bases, layout)
+    distances = [0]
+    for bit in layout.registers:
+        distances += [distance + known.get(bit, 0) for distance in distances]
+    narrow = max(map(abs, distances)) < 1 << 31
+    offsets = tiles.integers(distances, types.i32 if narrow else types.i64)
+    return tiles.emit(ops.offset, pointers, offsets) if any(distances) else pointers
+
+
+def whole_or_empty(tiles: Tiles, mask: Value, layout: Layout, run: tuple[int, ...]) -> Value | None:
+    """Whether the edge cuts none of this thread's vectors; None if it cannot."""
+    kind, starts = pattern(mask, run, tiles.steps), layout.without(run)
+    if kind is Pattern.CONSTANT:
+        return None
+    if kind is Pattern.ANY:
+        intact = tiles.get(mask, layout)
+    else:
+        first, last = tiles.get(mask, starts), tiles.get(mask, starts.at(sum(run)))
+        intact = tiles.compare("equal", first, last) if kind is Pattern.PREFIX else tiles.emit(ops.andi, first, last)
+    return tiles.emit(thread_ops.all_of, intact, type=types.tile(types.i1)) if intact.type.shape else intact
+
+
+def fetch_operands(tiles: Tiles, op: Op, layout: Layout) -> None:
+    """Moves elements between threads now, so that the branches that follow need not."""
+    for value in op.operands:
+        if isinstance(value.type, types.TileType) and value not in tiles.free:
+            tiles.get(value, layout)
+
+
+class _Access:
+    def __init__(self, tiles: Tiles, op: Op, order: str) -> None:
+        self.tiles, self.op, self.order = tiles, op, order
+        self.element = op["pointers"].type.element.pointee
+        layout = tiles.home(op.results[-1])
+        self.vector = best_vector(op, layout, tiles.steps)[1]
+        self.layout = layout.leading(self.vector.bits)
+        self.packed = in_words(self.element, 1 << len(self.vector.bits))
+        fetch_operands(tiles, op, self.layout)
+        # A plain load may be repeated by every thread that wants it. Anything else must happen once.
+        self.once = op.spec.has(Trait.WRITES) or order != "weak"
+        self.turn = tiles.first_holder(self.layout) if self.once else None
+
+    def _field(self, name: str, layout: Layout) -> Value | None:
+        return self.op.get(name) and self.tiles.get(self.op[name], layout)
+
+    def _mask(self, layout: Layout, masked: bool) -> Value | None:
+        return self.tiles.also(self._field("mask", layout) if masked else None, self.turn, layout.count)
+
+    def _words(self, x: Value | None) -> Value | None:
+        return self.tiles.to_words(x) if x and self.packed else x
+
+    def by_element(self, masked: bool = True) -> Value | None:
+        tiles, op, layout = self.tiles, self.op, self.layout
+        fields = {name: self._field(name, layout) for name in ("value", "expected") if name in op.spec.position}
+        mask, type = self._mask(layout, masked), registers(self.element, layout.count)
+        if mask and op.spec is ops.load_ptr_tko:
+            fields["padding"] = self._field("padding", layout) or tiles.constant(0, type)
+        results = [type, types.token] if op.spec.has(Trait.READS) else [types.token]
+        attrs = {**op.attrs, "order": self.order}
+        made = tiles.op(op.spec, results, addresses(tiles, op, layout), mask=mask, **fields, **attrs)
+        tiles.happened(op)
+        return self._words(made.result) if op.spec.has(Trait.READS) else None
+
+    def by_vector(self) -> Value | None:
+        tiles, op, layout = self.tiles, self.op, self.layout
+        starts = layout.without(self.vector.bits)
+        pointers, mask = addresses(tiles, op, starts), self._mask(starts, masked=True)
+        if op.spec is ops.store_ptr_tko:
+            tiles.op(thread_ops.store_vector, (), pointers, self._words(self._field("value", layout)), mask)
+            return tiles.happened(op)
+        type = moved_type(self.element, layout.count, 1 << len(self.vector.bits))
+        padding = mask and (self._words(self._field("padding", layout)) or tiles.constant(0, type))
+        loaded = tiles.emit(thread_ops.load_vector, pointers, mask, padding, type=type, skew=self.vector.skew)
+        tiles.happened(op)
+        return loaded
+
+    def _interior(self) -> Value | None:
+        """Whether no element of the whole tile is masked, if that is quick to tell and worth it."""
+        tiles, mask = self.tiles, self.op["mask"]
+        if mask is None or mask not in tiles.free or self.layout.count < _WORTH_A_BRANCH or self.order != "weak":
+            return None
+        kind = pattern(mask, bits_below(mask.type.size), tiles.steps)
+        if kind in (Pattern.CONSTANT, Pattern.ANY):
+            return None
+        last = tiles.get(mask, everywhere(tiles.threads, mask.type.size - 1))
+        return last if kind is Pattern.PREFIX else tiles.emit(ops.andi, tiles.scalar(mask), last)
+
+    def run(self) -> Value | None:
+        quick: Callable[[], Value | None]
+        if self.op.get("value"):
+            self._field("value", self.layout)
+        if self.vector.bits:
+            condition = self.op["mask"] and whole_or_empty(self.tiles, self.op["mask"], self.layout, self.vector.bits)
+            quick, alone = self.by_vector, self.by_vector
+        else:
+            condition, quick, alone = self._interior(), lambda: self.by_element(masked=False), self.by_element
+        return self.tiles.branch(condition, quick, self.by_element) if condition else alone()
+
+
+def access(tiles: Tiles, op: Op, order: str) -> None:
+    if op["pointers"].type.element.pointee.bits == 4:
+        raise TileUnsupportedFeatureError("4-bit elements have no addresses of their own: load whole tiles", op.loc)
+    lowered = _Access(tiles, op, order)
+    x = lowered.run()
+    if x is None or op.result not in tiles.function.users:
+        return
+    x, layout = tiles.from_words(x, lowered.element), lowered.layout
+    if lowered.turn and layout.repeated < WARP:
+        first = tiles.with_number(ops.andi, tiles.thread, ~layout.repeated)
+        x = tiles.emit(thread_ops.shuffle, x, first)
+    elif lowered.turn:
+        buffer = tiles.shared.write(x, op.result.type, layout, layout, op.result.type.size - 1)
+        x = tiles.shared.read(buffer, layout)
+    tiles.define(op.result, layout, x)

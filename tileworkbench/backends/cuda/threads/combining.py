@@ -1,0 +1,182 @@
+"""`reduce` and `scan`: within registers, across lanes by shuffles, and across warps through shared memory."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....ir import Op, Trait, Value, ops, semantics, thread_ops, types
+from ....ir.errors import TileUnsupportedFeatureError
+from ....ir.numerics import held_dtype
+from ....ir.thread_ops import registers
+from ..layouts.layout import LANE_BITS, Layout, axis_bits, inverse
+from ..layouts.relations import reduced_bits
+from .tiles import Tiles, is_computed
+
+Registers = list[Value]
+_ORDER_ONLY = (ops.cmpf, ops.cmpi, ops.select)
+
+
+def commutes(op: Op) -> bool:
+    """Whether the body is sure to give the same for swapped arguments.
+
+    A body that only compares its arguments and picks among them, as that of argmax, depends on nothing but
+    their order. Trying every order then proves it.
+    """
+    body = op.regions[0]
+    *inner, end = body.ops
+    if len(inner) == 1 and inner[0].spec.has(Trait.COMMUTATIVE) and set(inner[0].operands) == set(body.args):
+        return end.operands == inner[0].results
+    logic = [each for each in inner if each.spec not in _ORDER_ONLY]
+    known = {*body.args, *(each.result for each in inner)}
+    if (
+        len(body.args) > 4
+        or any(not is_computed(each) or not known.issuperset(each.operands) for each in inner)
+        or any(x.type.element is not types.i1 for each in logic for x in (*each.operands, each.result))
+        or any(len({body.args.index(x) // 2 if x in body.args else -1 for x in each.operands}) > 1 or each["lhs"] not in body.args for each in inner if each.spec in _ORDER_ONLY[:2])
+    ):
+        return False
+    samples = [(0, 1, math.nan) if x.type.element.is_float else (0, 1, -1, -2) for x in body.args]
+    columns = [np.array(c, held_dtype(x.type.element)) for c, x in zip(zip(*itertools.product(*samples)), body.args)]
+
+    def results(arguments: list[np.ndarray]) -> list[np.ndarray]:
+        values = dict(zip(body.args, arguments))
+        for each in inner:
+            values[each.result] = semantics.evaluate(each, *map(values.__getitem__, each.operands))
+        return [values[x] for x in end.operands]
+
+    swapped = [columns[k ^ 1] for k in range(len(columns))]
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(results(columns), results(swapped)))
+
+
+class _Combiner:
+    def __init__(self, tiles: Tiles, op: Op) -> None:
+        self.tiles, self.op = tiles, op
+        self.axis = axis_bits(op.operands[0].type.shape)[op["dim"]]
+        self.commutes = commutes(op)
+        self.flip = bool(op.get("reverse"))
+        """Whether the element with a bit set comes first."""
+
+    def combine(self, earlier: Sequence[Value], later: Sequence[Value]) -> Registers:
+        """The body, on all registers at once."""
+        tiles, body, count = self.tiles, self.op.regions[0], earlier[0].type.size
+        values = dict(zip(body.args, itertools.chain(*zip(earlier, later))))
+
+        def get(value: Value) -> Value:
+            return values[value] if value in values else tiles.splat(tiles.scalar(value), count)
+
+        for op in body.ops[:-1]:
+            with tiles.standing_for(op):
+                if op.spec.has(Trait.ELEMENTWISE) or op.spec is ops.constant:
+                    type = registers(op.result.type.element, count)
+                    values[op.result] = tiles.emit(op.spec, *map(get, op.operands), type=type, **op.attrs)
+                elif is_computed(op) and op.operands and op.result.type.size == 1:
+                    values[op.result] = get(op["source"])
+                elif op.spec.pure and not op.operands and op.result.type.size == 1:
+                    made = tiles.op(op.spec, [x.type for x in op.results], **op.attrs).results
+                    values.update(zip(op.results, (tiles.splat(x, count) for x in made)))
+                else:
+                    raise TileUnsupportedFeatureError(f"A {self.op.spec.name} cannot combine with {op.spec.name}", op.loc)
+        return [get(value) for value in body.terminator.operands]
+
+    def halves(self, xs: Registers, layout: Layout, bit: int) -> tuple[Registers, Registers]:
+        """The earlier and the later registers along a bit."""
+        low = layout.without([bit])
+        first, second = ([self.tiles.rearranged(x, layout, half) for x in xs] for half in (low, low.at(bit)))
+        return (second, first) if self.flip else (first, second)
+
+    def comes_first(self, k: int) -> Value:
+        return self.tiles.has_bits(self.tiles.thread, 1 << k, self.flip << k)
+
+    def choose(self, condition: Value, if_true: Registers, if_false: Registers) -> Registers:
+        return [self.tiles.choose(condition, a, b) for a, b in zip(if_true, if_false)]
+
+    def partners(self, xs: Registers, layout: Layout, bit: int) -> Registers:
+        """The registers of the thread that differs in this bit."""
+        tiles, k = self.tiles, layout.threads.index(bit)
+        if k < LANE_BITS:
+            return [tiles.emit(thread_ops.shuffle_xor, x, bits=1 << k) for x in xs]
+        return self.through_shared(xs, layout, layout._replace(origin=bit))
+
+    def through_shared(self, xs: Registers, layout: Layout, wanted: Layout) -> Registers:
+        shared, bits = self.tiles.shared, sum(set(layout.registers + layout.threads))
+        floor = shared.floor
+        buffers = [shared.write(x, v.type, layout, wanted, bits, keep=True) for x, v in zip(xs, self.op.operands)]
+        shared.floor = floor
+        return [shared.read(buffer, wanted) for buffer in buffers]
+
+    def with_partners(self, xs: Registers, others: Registers, k: int) -> Registers:
+        """Both threads get the same bits, so that all copies of a result agree."""
+        if self.commutes:
+            return self.combine(xs, others)
+        first = self.comes_first(k)
+        return self.combine(self.choose(first, xs, others), self.choose(first, others, xs))
+
+    def step(self, xs: Registers, layout: Layout, bit: int) -> tuple[Registers, Layout, Registers]:
+        """Combines along one bit. Also gives the earlier halves, or what the partner thread held."""
+        if bit in layout.registers:
+            earlier, later = self.halves(xs, layout, bit)
+            return self.combine(earlier, later), layout.without([bit]), earlier
+        others, k = self.partners(xs, layout, bit), layout.threads.index(bit)
+        threads = tuple(0 if each == bit else each for each in layout.threads)
+        return self.with_partners(xs, others, k), layout._replace(threads=threads), others
+
+
+def reduce(tiles: Tiles, op: Op) -> None:
+    combiner, to_result = _Combiner(tiles, op), reduced_bits(op)
+    layout = _layout(tiles, op)
+    xs, left = [tiles.get(x, layout) for x in op.operands], list(combiner.axis)
+    while left:
+        if combiner.commutes:
+            left.sort(key=lambda bit: (bit not in layout.registers, bit in layout.warps, -bit))
+        if left[0] in layout.warps:
+            gathered = _gathered(tiles.home(op.result).through(inverse(to_result)), left)
+            xs, layout = combiner.through_shared(xs, layout, gathered), gathered
+        else:
+            xs, layout, _ = combiner.step(xs, layout, left.pop(0))
+    for result, x in zip(op.results, xs):
+        tiles.define(result, layout.through(to_result), x)
+
+
+def _layout(tiles: Tiles, op: Op) -> Layout:
+    homes = (tiles.function.layouts.get(x) for x in op.operands + op.results * (op.spec is ops.scan))
+    return next(filter(None, homes), None) or tiles.home(op.result).through({}).completed(op.operands[0].type.size)
+
+
+def _gathered(result: Layout, left: list[int]) -> Layout:
+    """The result's layout, with the partial results that are `left` in registers, or in idle lanes if many."""
+    spare = left[2:] if len(left) > 3 else []
+    lanes = tuple(bit or (spare.pop() if spare else 0) for bit in result.lanes)
+    return Layout((*(bit for bit in left if bit not in lanes), *result.registers), lanes + result.warps)
+
+
+def scan(tiles: Tiles, op: Op) -> None:
+    """Sums up along each bit in turn, then hands each half the total of all that comes before it."""
+    combiner, layout = _Combiner(tiles, op), _layout(tiles, op)
+    xs = [tiles.get(x, layout) for x in op.operands]
+    totals, held, levels = xs, layout, []
+    for bit in combiner.axis:
+        below = held
+        totals, held, earlier = combiner.step(totals, held, bit)
+        levels.append((bit, below, earlier))
+    before = [
+        tiles.constant(-0.0 if identity.element.is_float and not identity.value and _adds(op) else identity.value, x.type)
+        for identity, x in zip(op["identities"], totals)
+    ]
+    for bit, below, earlier in reversed(levels):
+        later = combiner.combine(before, earlier)
+        if bit in below.registers:
+            order = below._replace(registers=(*below.without([bit]).registers, bit))
+            pairs = zip(later, before) if combiner.flip else zip(before, later)
+            before = [tiles.rearranged(tiles.concat(*pair), order, below) for pair in pairs]
+        else:
+            before = combiner.choose(combiner.comes_first(below.threads.index(bit)), before, later)
+    for result, x in zip(op.results, combiner.combine(before, xs)):
+        tiles.define(result, layout, x)
+
+
+def _adds(op: Op) -> bool:
+    """Whether the body is a float sum. Of the two zeros, only -0 leaves every number as it is."""
+    inner = op.regions[0].ops[0]
+    return inner.spec is ops.addf and inner["rounding"] != "negative_inf"

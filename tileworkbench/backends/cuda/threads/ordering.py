@@ -1,0 +1,72 @@
+"""What tokens ask of threads: which earlier accesses each access must wait for, and when it needs a fence."""
+
+from ....analysis.flow import Analysis
+from ....ir import Op, Value, ops
+from ..layouts.plan import Planned
+from ..tiles.addresses import DISTINCT
+
+Accesses = frozenset[Op]
+
+
+class _Earlier(Analysis[Accesses]):
+    """The accesses that a token waits for."""
+
+    transfer = {
+        ops.join_tokens: lambda op, *tokens: frozenset().union(*tokens),
+        **{
+            spec: lambda op, *operands: frozenset([op]).union(*operands[len(operands) - bool(op["token"]) :])
+            for spec in ops.BY_NAME.values()
+            if "token" in spec.position
+        },
+    }
+
+    def unknown(self, value: Value) -> Accesses:
+        return frozenset()
+
+    def meet(self, a: Accesses, b: Accesses) -> Accesses:
+        return a | b
+
+
+def _only_reads(op: Op) -> bool:
+    return op.spec is ops.load_ptr_tko and op["order"] == "weak"
+
+
+class Ordering:
+    def __init__(self, function: Planned) -> None:
+        self._function, earlier = function, _Earlier(function)
+        self._earlier = {op: earlier[op["token"]] for op in function.ops if op.get("token")}
+        self._awaited: set[Op] = set().union(*self._earlier.values())
+
+    def waits_for(self, op: Op) -> Accesses:
+        """The accesses, of any thread, that must be over before `op` starts."""
+        token = self._function.definitions.get(op["token"])
+        direct = token.operands if token and token.spec is ops.join_tokens else (op["token"],)
+        return frozenset(
+            other
+            for other in self._earlier.get(op, ())
+            if not (_only_reads(op) and _only_reads(other))
+            and not (other.results[-1] in direct and self._same_threads(op, other))
+        )
+
+    def _same_threads(self, op: Op, other: Op) -> bool:
+        """Whether each element is touched by one thread, the same in both."""
+        pointers, layouts = op.get("pointers"), self._function.layouts
+        if pointers is None or pointers is not other.get("pointers") or {op["order"], other["order"]} != {"weak"}:
+            return False
+        maker, layout = self._function.definitions.get(pointers), layouts.get(op.results[-1])
+        while maker and maker.rule != DISTINCT and len(maker.parents) == 1 and maker.parents[0].spec is maker.spec:
+            maker = maker.parents[0]
+        distinct = maker is not None and maker.rule == DISTINCT
+        return distinct and layout is not None and not layout.repeated and layout == layouts[other.results[-1]]
+
+    def order(self, op: Op) -> str:
+        """The op's memory order, without the halves that have nothing to order.
+
+        Loads before a release have their values once the barrier is passed, so only writes need its fence.
+        """
+        if op["order"] == "weak":
+            return "weak"
+        written = not all(map(_only_reads, self._earlier.get(op, ())))
+        releases = op["order"] in ("release", "acq_rel") and written
+        acquires = op["order"] in ("acquire", "acq_rel") and op in self._awaited
+        return ("relaxed", "acquire", "release", "acq_rel")[2 * releases + acquires]

@@ -1,0 +1,181 @@
+"""The registers of each tile, in whatever layout an op asks for."""
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ....ir import Block, Op, Trait, Value, ops, thread_ops, types
+from ....ir.thread_ops import WARP, registers
+from ....passes import Context
+from ..layouts.coalescing import bytes_of
+from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, source_bits
+from ..layouts.plan import Planned
+from ..layouts.relations import computed_anywhere
+from ..target import number_of, shared_limit
+from .emitter import Emitter
+from .shared import Buffer, Shared
+
+_MOST_EXCHANGED = 32 << 10
+"""A larger tile goes through shared memory in parts, so that several blocks still fit on a processor."""
+_LONGEST_RUN = 3
+
+
+class Held(NamedTuple):
+    layout: Layout
+    registers: Value
+
+
+class Tiles(Emitter):
+    """Most ops are lowered where they stand, in their result's layout. Those that only rearrange a tile, and
+    tiles that any thread can work out, wait until they are asked for.
+    """
+
+    def __init__(self, function: Planned, context: Context) -> None:
+        super().__init__(function.team.threads)
+        self.function, self.context, self.steps = function, context, function.steps
+        self.target = number_of(context.arch)
+        sharing = function.team.blocks_per_group(has_barriers=True)
+        self.shared = Shared(self, shared_limit(self.target) // sharing // 128 * 128)
+        self.free = computed_anywhere(function)
+        self.buffers: dict[Value, Buffer] = {}
+        """The tiles that are in shared memory, and in no registers."""
+        self._held: ChainMap[Value, tuple[Held, ...]] = ChainMap()
+
+    def region(self, fill: Callable[[], object], args: Sequence[Value] = ()) -> Block:
+        with self.apart():
+            return super().region(fill, args)
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """Forgets afterwards what has been computed inside."""
+        self._held = self._held.new_child()
+        yield
+        self._held = self._held.parents
+
+    def home(self, value: Value) -> Layout:
+        return self.function.layouts.get(value) or everywhere(self.threads)
+
+    def is_deferred(self, op: Op) -> bool:
+        return op.spec in (*REARRANGING, ops.assume) or (
+            op.spec.pure and op.result in self.free and op.result.type.size > 1
+        )
+
+    def define(self, value: Value, layout: Layout, x: Value) -> Value:
+        self._held[value] = (Held(layout, x), *self._held.get(value, ()))
+        if x.name is None and (maker := self._made.get(x)) and maker.spec is not ops.constant:
+            x.name = value.name
+        return x
+
+    def scalar(self, value: Value) -> Value:
+        return self.get(value, everywhere(self.threads))
+
+    def get(self, value: Value, layout: Layout) -> Value:
+        """Moves elements between threads if it must, so every thread of the block has to get here."""
+        varying = {bit: bit for bit in bits_in(self.steps[value].varying)}
+        wanted = layout.through(varying)
+        for held in self._held.get(value, ()):
+            if (have := held.layout.through(varying)).without(()).holds(wanted):
+                return self.rearranged(held.registers, have, wanted)
+        op, least = self.function.definitions.get(value), wanted.without(())
+        if op and self.is_deferred(op):
+            x = self.compute(op, least)
+        else:
+            source = self._held[value][-1]
+            x = self.exchange(source.registers, value.type, source.layout.through(varying), least)
+        return self.rearranged(self.define(value, least, x), least, wanted)
+
+    def underlying(self, value: Value) -> tuple[Value, BitMap]:
+        """The tile that `value` only rearranges, and the map to its bits."""
+        bits = {bit: bit for bit in bits_in(value.type.size - 1)}
+        while (op := self.function.definitions.get(value)) and op.spec in REARRANGING:
+            onwards = source_bits(op)
+            value, bits = op["source"], {bit: onwards[to] for bit, to in bits.items() if to in onwards}
+        return value, bits
+
+    def any_registers(self, value: Value) -> Held:
+        """All of a tile, as it is at hand."""
+        layout = self.function.layouts.get(value) or everywhere(self.threads).completed(value.type.size)
+        return self._held[value][-1] if value in self._held and value not in self.free else Held(layout, self.get(value, layout))
+
+    def compute(self, op: Op, layout: Layout) -> Value:
+        """The result of an op that needs no other thread, unless its operands do."""
+        with self.standing_for(op):
+            element = op.result.type.element
+            type = registers(element, layout.count)
+            if op.spec in REARRANGING:
+                return self.get(op["source"], layout.through(source_bits(op)))
+            if op.spec is ops.assume:
+                return self.get(op["source"], layout)
+            if op.spec is ops.iota:
+                positions = self.positions(layout)
+                widen = ops.exti if element.bits > 32 else ops.trunci
+                fields = {"signedness": "unsigned"} if element.bits > 32 else {}
+                return positions if element is types.i32 else self.emit(widen, positions, type=type, **fields)
+            if op.spec is ops.constant and isinstance(op["value"], tuple):
+                return self.emit(thread_ops.lookup, self.positions(layout), type=type, value=op["value"])
+            if op.spec is ops.divf and (quotients := self._divide_runs(op, layout)):
+                return quotients
+            return self.emit(op.spec, *(self.get(x, layout) for x in op.operands), type=type, **op.attrs)
+
+    def _divide_runs(self, op: Op, layout: Layout) -> Value | None:
+        """A divisor that several registers share needs its reciprocal only once."""
+        run = [bit for bit in layout.registers if not bit & self.steps[op["rhs"]].varying][:_LONGEST_RUN]
+        plain = op.result.type.element is types.f32 and op.attrs == op.spec.defaults
+        if len(run) < 2 or not plain or self.context.fast_math:
+            return None
+        ordered = layout.leading(run)
+        lhs, rhs = self.get(op["lhs"], ordered), self.get(op["rhs"], layout.without(run))
+        return self.rearranged(self.emit(thread_ops.divide_runs, lhs, rhs), ordered, layout)
+
+    def exchange(self, x: Value, type: types.TileType, held: Layout, wanted: Layout) -> Value:
+        """The registers of `wanted`, from those of a layout with the whole tile, by the cheapest way."""
+        if 0 in held.registers:
+            x, held = self.rearranged(x, held, held.without(())), held.without(())
+        if held.holds(wanted):
+            return self.rearranged(x, held, wanted)
+        differing = [k for k, (have, want) in enumerate(zip(held.threads, wanted.threads)) if have != want]
+        if differing and all(not held.threads[k] and wanted.threads[k] in held.registers for k in differing):
+            for k in differing:
+                x, held = self._halved(x, held, k, wanted.threads[k])
+            return self.rearranged(x, held, wanted)
+        kept = all(have in (0, want) for have, want in zip(held.warps, wanted.warps))
+        if kept and not set(wanted.threads) & set(held.registers) and set(wanted.registers) <= set(held.registers):
+            return self._shuffled(x, held, wanted)
+        return self._through_shared(x, type, held, wanted)
+
+    def _halved(self, x: Value, held: Layout, k: int, bit: int) -> tuple[Value, Layout]:
+        """Threads that held the same registers each keep the half that bit k of their number names."""
+        low = held.without([bit])
+        halves = [self.rearranged(x, held, half) for half in (low.at(bit), low)]
+        mine = self.choose(self.has_bits(self.thread, 1 << k, 1 << k), *halves)
+        return mine, low._replace(threads=(*held.threads[:k], bit, *held.threads[k + 1 :]))
+
+    def _shuffled(self, x: Value, held: Layout, wanted: Layout) -> Value:
+        """Each register comes from the same register of another lane."""
+        lane_of = {bit: 1 << k for k, bit in enumerate(held.lanes) if bit}
+        source = self.positions(wanted._replace(registers=()), lane_of)
+        self.context.choice(self.parents[0], "Elements change lanes here, by warp shuffles")
+        picked = self.rearranged(x, held, wanted)
+        return self.emit(thread_ops.shuffle, picked, source)
+
+    def _through_shared(self, x: Value, type: types.TileType, held: Layout, wanted: Layout) -> Value:
+        bits = sum(set(wanted.registers + wanted.threads))
+        size = bytes_of(x.type.element) << bits.bit_count()
+        if size > min(self.shared.room, _MOST_EXCHANGED) and wanted.registers:
+            last = max(wanted.registers, key=lambda bit: (bit in held.registers, bit))
+            low = wanted.without([last])
+            both = self.concat(*(self._through_shared(x, type, held, half) for half in (low, low.at(last))))
+            return self.rearranged(both, low._replace(registers=(*low.registers, last)), wanted)
+        where = "warp" if self.threads <= WARP else "block"
+        self.context.choice(self.parents[0], f"Elements change threads here, through the {where}'s shared memory")
+        return self.shared.read(self.shared.write(x, type, held, wanted, bits), wanted)
+
+
+def is_tile(value: Value) -> bool:
+    return isinstance(value.type, types.TileType)
+
+
+def is_computed(op: Op) -> bool:
+    """Whether `Tiles.compute` lowers this op."""
+    return op.spec.has(Trait.ELEMENTWISE) or op.spec in (*REARRANGING, ops.assume, ops.iota, ops.constant)

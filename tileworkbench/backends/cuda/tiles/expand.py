@@ -1,0 +1,95 @@
+"""Writes the ops that have no form of their own on threads in terms of those that have."""
+
+from ....ir import Op, Value, ops, types
+from ....ir.rewriter import Replacement, Rewriter, rule
+from ....passes import Pass
+from .shapes import as_floats, both, counting, join_bits, reshaped, split_bits, stretched
+
+
+@rule(ops.pack, ops.unpack)
+def repack_by_shifts(op: Op, rewriter: Rewriter) -> Replacement:
+    """Elements are cut up, or put together, with shifts"""
+    x, element = op["source"], op.result.type.element
+    return (split_bits if element.bits < x.type.element.bits else join_bits)(rewriter, x, element)
+
+
+@rule(ops.insert)
+def insert_by_select(op: Op, rewriter: Rewriter) -> Replacement:
+    """The sub-tile is repeated, and chosen where the indices say"""
+    part, whole = op["source"], op["destination"]
+    counts = [total // size for size, total in zip(part.type.shape, whole.type.shape)]
+    grid = tuple(n for pair in zip(counts, part.type.shape) for n in pair)
+    chosen = None
+    for k, (index, count) in enumerate(zip(op["indices"], counts)):
+        here = rewriter.compare("equal", counting(rewriter, count), stretched(rewriter, index, (count,)))
+        chosen = both(rewriter, chosen, stretched(rewriter, here, grid, 2 * k))
+    if chosen is None:
+        return part
+    copies = stretched(rewriter, reshaped(rewriter, part, tuple(n for s in part.type.shape for n in (1, s))), grid)
+    return reshaped(rewriter, rewriter.select(chosen, copies, reshaped(rewriter, whole, grid)), whole.type.shape)
+
+
+def _multiplied(op: Op, lhs: Value, rhs: Value, rewriter: Rewriter) -> Value:
+    acc = as_floats(rewriter, op["acc"], types.f32)
+    return as_floats(rewriter, rewriter.emit(ops.mmaf, lhs, rhs, acc, type=acc.type), op.result.type.element)
+
+
+@rule(ops.mmaf)
+def widen_product(op: Op, rewriter: Rewriter) -> Replacement:
+    """The product accumulates in float32, from operands of at least 16 bits"""
+    element = op["lhs"].type.element
+    if element.bits >= 16 and op["acc"].type.element.bits >= 32:
+        return None
+    wider = element if element.bits >= 16 else types.f32 if element.name.endswith("FNU") else types.f16
+    return _multiplied(op, as_floats(rewriter, op["lhs"], wider), as_floats(rewriter, op["rhs"], wider), rewriter)
+
+
+@rule(ops.mmaf_scaled)
+def scale_operands(op: Op, rewriter: Rewriter) -> Replacement:
+    """The operands are scaled in float32, then multiplied"""
+
+    def scaled(x: Value, scales: Value, axis: int) -> Value:
+        before, after = scales.type.shape[: axis + 1], scales.type.shape[axis + 1 :]
+        wide = reshaped(rewriter, as_floats(rewriter, scales, types.f32), (*before, 1, *after))
+        runs = stretched(rewriter, wide, (*before, x.type.size // scales.type.size, *after))
+        return rewriter.emit(ops.mulf, as_floats(rewriter, x, types.f32), reshaped(rewriter, runs, x.type.shape))
+
+    rank = len(op["lhs"].type.shape)
+    lhs, rhs = scaled(op["lhs"], op["lhs_scale"], rank - 1), scaled(op["rhs"], op["rhs_scale"], rank - 2)
+    return _multiplied(op, lhs, rhs, rewriter)
+
+
+@rule(ops.divf)
+def divide_in_float32(op: Op, rewriter: Rewriter) -> Replacement:
+    """A GPU divides 16-bit floats in float32, which rounds to the same result"""
+    if op.result.type.element.bits != 16 or op["rounding"] != "nearest_even":
+        return None
+    quotient = rewriter.emit(ops.divf, *(as_floats(rewriter, x, types.f32) for x in op.operands))
+    return as_floats(rewriter, quotient, op.result.type.element)
+
+
+@rule(ops.select)
+def recognise_modulo(op: Op, rewriter: Rewriter) -> Replacement:
+    """This is Python's %, which is easier to follow as one op"""
+
+    def made(value: Value, spec: object, **fields: object) -> Op | None:
+        maker = rewriter.definition(value)
+        return maker if maker and maker.spec is spec and all(maker[k] == v for k, v in fields.items()) else None
+
+    remainder, wrong = op["if_false"], made(op["condition"], ops.andi)
+    division = made(remainder, ops.remi, signedness="signed")
+    if not division or not wrong or not made(op["if_true"], ops.addi, lhs=remainder, rhs=division["rhs"]):
+        return None
+    negative = made(wrong["lhs"], ops.cmpi, predicate="less_than", signedness="signed")
+    nonzero = made(wrong["rhs"], ops.cmpi, predicate="not_equal", lhs=remainder)
+    if not negative or not nonzero or {rewriter.number(negative["rhs"]), rewriter.number(nonzero["rhs"])} != {0}:
+        return None
+    signs = made(negative["lhs"], ops.xori, lhs=remainder, rhs=division["rhs"])
+    return signs and rewriter.emit(ops.modi, *division.operands)
+
+
+PASS = Pass.from_rules(
+    "expand",
+    "Writes packing, inserting and the rarer products with simpler ops.",
+    *(repack_by_shifts, insert_by_select, widen_product, scale_operands, divide_in_float32, recognise_modulo),
+)
