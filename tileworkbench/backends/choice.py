@@ -5,10 +5,11 @@ import warnings
 from ..ir import Function
 from ..ir.errors import TileUnsupportedFeatureError
 from ..passes import Context, Remark
+from .cuda import Cuda
 from .interface import Backend, BackendWarning
 from .tileiras import Tileiras
 
-BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (Tileiras(),)}
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (Tileiras(), Cuda())}
 ARCHITECTURES = tuple(
     sorted(
         {arch for each in BACKENDS.values() for arch in each.architectures}, key=lambda arch: int(arch[3:])

@@ -56,7 +56,9 @@ class Inference:
         self._free = computed_anywhere(function)
         self._depths = loop_depths(function.body)
         self._products = [
-            op for op in function.ops if op.spec in (ops.mmaf, ops.mmai) and fragments.on_tensor_cores(op, target)
+            op
+            for op in function.ops
+            if op.spec in (ops.mmaf, ops.mmai) and fragments.on_tensor_cores(op, target)
         ]
         self._ties: dict[Value, list[Tie]] = defaultdict(list)
         for tie in ties(function):
@@ -103,7 +105,9 @@ class Inference:
             for bit in axis_bits(op.operands[0].type.shape)[op["dim"]]
         }
         suited = {
-            op: [layout.through(inverse(bits)) for layout in self._for_access(op, {bits[b] for b in combined})]
+            op: [
+                layout.through(inverse(bits)) for layout in self._for_access(op, {bits[b] for b in combined})
+            ]
             for op, bits in accesses.items()
         }
         neighbours = list(self._neighbours(family))
@@ -122,7 +126,9 @@ class Inference:
             total = work * layout.count
             total += sum(min(direct(op, layout), detour(op, layout)) * self._weight(op) for op in accesses)
             total += sum(self._combining_cost(op, layout.through(bits)) for op, bits in combining.items())
-            total += sum(self._tie_cost(tie, value, layout.through(family[value])) for tie, value in neighbours)
+            total += sum(
+                self._tie_cost(tie, value, layout.through(family[value])) for tie, value in neighbours
+            )
             unsuited = any(not fragments.suits(op, layout.through(bits)) for op, bits in products.items())
             return total + _REFUSED * unsuited
 

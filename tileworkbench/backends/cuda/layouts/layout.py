@@ -104,7 +104,9 @@ class Layout(NamedTuple):
 
     def elements(self, thread: int) -> list[int]:
         """The elements in a thread's registers."""
-        return spanned(self.registers, self.origin ^ mapped(thread, dict(zip(bits_below(1 << 32), self.threads))))
+        return spanned(
+            self.registers, self.origin ^ mapped(thread, dict(zip(bits_below(1 << 32), self.threads)))
+        )
 
     def through(self, bits: BitMap) -> "Layout":
         """Where the same registers hold the elements of a related tile. Registers may come out repeated."""

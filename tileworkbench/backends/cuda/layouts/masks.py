@@ -46,7 +46,7 @@ def _compared(op: Op, bits: list[int], steps: Steps) -> Pattern:
         return Pattern.ANY
     if set(bits) <= set(walk.aligned_run(width - 1)):
         return Pattern.PREFIX if below else Pattern.RANGE
-    # An index that wraps round on the way is negative at one end, which an unsigned test against a size fails.
+    # An index that wraps round on the way is negative at one end, so it fails an unsigned test.
     short = width >= 32 and sum(walk.step(bit).value for bit in bits) < _SHORT_SPAN
     checks_both_ends = below and op["signedness"] == "unsigned" and steps.ranges[limit].low >= 0
     return Pattern.RANGE if short and checks_both_ends else Pattern.ANY

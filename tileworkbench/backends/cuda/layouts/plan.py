@@ -15,12 +15,11 @@ from .steps import Steps
 from .team import Team, choose_team
 
 
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Planned(Function):
     """Tile IR with a layout for each tile that needs one and, under its token, for each access.
 
-    Scalars are in every thread. Tiles that come from scalars and `iota` alone are computed where they are used.
+    Scalars are in every thread. Tiles that come from scalars and `iota` alone are computed where needed.
     """
 
     team: Team

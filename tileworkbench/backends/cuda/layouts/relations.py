@@ -29,13 +29,17 @@ def size_of(value: Value, op: Op | None = None) -> int:
     return op["pointers"].type.size if op and is_access(op) else 1
 
 
+def is_computed(op: Op) -> bool:
+    """Whether each element of the result follows from one element of each operand."""
+    return op.spec.has(Trait.ELEMENTWISE) or op.spec in (*REARRANGING, ops.assume, ops.iota, ops.constant)
+
+
 def computed_anywhere(function: Function) -> set[Value]:
     """The tiles that come from scalars, constants and `iota` alone. Any thread can work out any element."""
     free: set[Value] = set()
     for op in function.ops:
-        if op.spec.has(Trait.ELEMENTWISE) or op.spec in (*REARRANGING, ops.iota, ops.constant, ops.assume):
-            if all(operand in free or size_of(operand) == 1 for operand in op.operands):
-                free.add(op.result)
+        if is_computed(op) and all(operand in free or size_of(operand) == 1 for operand in op.operands):
+            free.add(op.result)
     return free
 
 
@@ -67,7 +71,9 @@ def _ties_of(op: Op) -> Iterator[Tie]:
     elif spec is ops.cat:
         yield from (Tie(op.result, x, bit_map(op.result.type.shape, x.type.shape), op) for x in op.operands)
     elif spec is ops.extract:
-        yield Tie(op["source"], op.result, inverse(bit_map(op.result.type.shape, op["source"].type.shape)), op)
+        yield Tie(
+            op["source"], op.result, inverse(bit_map(op.result.type.shape, op["source"].type.shape)), op
+        )
 
 
 def ties(function: Function) -> Iterator[Tie]:

@@ -87,7 +87,10 @@ class Walk(NamedTuple):
         bits = self.rising
         while bits:
             start = self.across(bits).up_to(zeros)
-            if start.value % (1 << start.known) + sum(self.step(bit).value for bit in bits) < 1 << start.known:
+            if (
+                start.value % (1 << start.known) + sum(self.step(bit).value for bit in bits)
+                < 1 << start.known
+            ):
                 break
             bits.pop()
         return bits
@@ -159,7 +162,8 @@ def _wrapped(op: Op, x: Walk, y: Walk, zeros: int) -> Walk:
     """`x` modulo a positive multiple of `2**zeros` that `y` stands for."""
     run = [bit for bit in x.aligned_run(zeros) if y.step(bit) == ZERO]
     steps = (
-        a if 1 << k in run or a == b == ZERO else a.up_to(zeros) for k, (a, b) in enumerate(zip(x.steps, y.steps))
+        a if 1 << k in run or a == b == ZERO else a.up_to(zeros)
+        for k, (a, b) in enumerate(zip(x.steps, y.steps))
     )
     return Walk(x.first.up_to(zeros), tuple(steps))
 
@@ -243,7 +247,9 @@ class Steps(Analysis[Walk]):
         super().__init__(function)
 
     def _divided(self, op: Op, x: Walk, y: Walk) -> Walk:
-        floors = op.spec is ops.modi or op.get("rounding") == "negative_inf" or self.ranges[op["lhs"]].low >= 0
+        floors = (
+            op.spec is ops.modi or op.get("rounding") == "negative_inf" or self.ranges[op["lhs"]].low >= 0
+        )
         if not floors or op.get("rounding") == "positive_inf" or self.ranges[op["rhs"]].low < 0:
             return _opaque(op, x, y)
         zeros = min(y.across().zeros, op.result.type.element.bits - 1)

@@ -111,5 +111,7 @@ def choose_team(function: Function, target: int, spills: int) -> Team:
     most = knob("MOST", 512)
     if threads > most and combines and target >= 90 and not products and _suits_a_cluster(function):
         cluster = min(threads // knob("CLUSTERED", 256), MOST_CLUSTER)
-        return Team(min(threads, cluster * MOST_THREADS), cluster, "one processor's registers cannot hold the row")
+        return Team(
+            min(threads, cluster * MOST_THREADS), cluster, "one processor's registers cannot hold the row"
+        )
     return Team(min(threads, MOST_THREADS), 1, reason)

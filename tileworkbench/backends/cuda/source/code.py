@@ -16,7 +16,17 @@ _MOST_UNROLLED = 256
 _DEEPEST = 5
 _ALIASES = (thread_ops.pick, thread_ops.from_words)
 """Ops that only rename registers, and so are never given variables of their own."""
-_NEED_NO_ARRAYS = {"pointers", "offsets", "mask", "padding", "lengths", "condition", "elements", "index", "thread"}
+_NEED_NO_ARRAYS = {
+    "pointers",
+    "offsets",
+    "mask",
+    "padding",
+    "lengths",
+    "condition",
+    "elements",
+    "index",
+    "thread",
+}
 
 
 class Register(NamedTuple):
@@ -49,8 +59,11 @@ class Register(NamedTuple):
         return f"{tight(text)} ^ {flipped}" if flipped else text
 
 
+_FIRST = Register()
+
+
 class Code:
-    """Values with one use and no name of the user's are written where they are used. All others get variables."""
+    """A value with one use and no name is written where it is used. All others get variables."""
 
     def __init__(self, function: Function, names: Names, prelude: Prelude, target: int) -> None:
         self.function, self.names, self.prelude = function, names, prelude
@@ -72,7 +85,12 @@ class Code:
             elif op.spec.has(Trait.ELEMENTWISE) and not op.result.name:
                 users = self.function.users.get(op.result, ())
                 depth = 1 + max(self._inline.get(x, 0) for x in op.operands)
-                if len(users) == 1 and users[0] in here and depth <= _DEEPEST and _takes_expression(users[0], op.result):
+                if (
+                    len(users) == 1
+                    and users[0] in here
+                    and depth <= _DEEPEST
+                    and _takes_expression(users[0], op.result)
+                ):
                     self._inline[op.result] = depth
 
     @staticmethod
@@ -103,7 +121,7 @@ class Code:
         if tail:
             self.add(tail)
 
-    def at(self, value: Value, register: Register = Register()) -> str:
+    def at(self, value: Value, register: Register = _FIRST) -> str:
         """The expression for one register."""
         if value in self._inline:
             return self.computed(self.function.definitions[value], register)
@@ -113,7 +131,10 @@ class Code:
         element = op.result.type.element
         if op.spec is thread_ops.pick:
             to_source = dict(zip(bits_below(op.result.type.size), op["bits"]))
-            bits, first = tuple(mapped(bit, to_source) for bit in register.bits), mapped(register.first, to_source)
+            bits, first = (
+                tuple(mapped(bit, to_source) for bit in register.bits),
+                mapped(register.first, to_source),
+            )
             return self.at(op["source"], Register(bits, first ^ op["first"], register.variable))
         if op.spec is thread_ops.from_words:
             return f"unpack<{c_type(element)}>({self.array(op['source'])}, {register})"
@@ -148,7 +169,9 @@ class Code:
         if count == 1:
             self.add(f"{type} {name}{f' = {initial}' if initial else ''};")
         else:
-            self.add(f"{type} {name}[{count}];" + (f" {self.each(count)}{name}[i] = {initial};" if initial else ""))
+            self.add(
+                f"{type} {name}[{count}];" + (f" {self.each(count)}{name}[i] = {initial};" if initial else "")
+            )
 
     def assign(self, name: str, count: int, expression: str) -> None:
         self.add(f"{self.each(count)}{name}{'[i]' * (count > 1)} = {expression};")

@@ -77,7 +77,11 @@ def read_integer(x: str, element: Element, signedness: str) -> str:
     if element is types.i4:
         return f"(i8({tight(x)} << 4) >> 4)"
     number = number_in(x)
-    return tight(str(number)) if number is not None and element.bits == 32 and abs(number) < 1 << 31 else f"i{element.bits}({x})"
+    return (
+        tight(str(number))
+        if number is not None and element.bits == 32 and abs(number) < 1 << 31
+        else f"i{element.bits}({x})"
+    )
 
 
 def read_float(x: str, element: Element) -> str:
@@ -96,7 +100,12 @@ def rounded(x: str, source: Element, target: Element, mode: str = "nearest_even"
         return x if target is source else f"double({x})"
     if mode == "nearest_even" and target is types.f32:
         return f"float({x})"
-    if mode != "nearest_even" or source is types.f64 or target.bits <= 8 and target.name[:6] not in ("f8E4M3", "f8E5M2"):
+    if (
+        mode != "nearest_even"
+        or source is types.f64
+        or target.bits <= 8
+        and target.name[:6] not in ("f8E4M3", "f8E5M2")
+    ):
         format = FORMATS[target]
         x = f"saturated({x}, {format.largest!r})" if target.bits <= 8 else x
         grid = format.fraction_bits, format.min_exponent, repr(format.largest), _GRID_MODES.get(mode, mode)
@@ -132,7 +141,8 @@ class Expressions:
 
     def _offset(self, op: Op, pointer: str, elements: str) -> str:
         element = op["offsets"].type.element
-        return f"{tight(pointer)} + {read_integer(elements, element, 'signed' if element.bits < 64 else 'unsigned')}"
+        signedness = "signed" if element.bits < 64 else "unsigned"
+        return f"{tight(pointer)} + {read_integer(elements, element, signedness)}"
 
     def _resize(self, op: Op, x: str) -> str:
         source = read_integer(x, op["source"].type.element, op.get("signedness", "unsigned"))
@@ -146,7 +156,11 @@ class Expressions:
     def _integer_to_float(self, op: Op, x: str) -> str:
         source, target = op["source"].type.element, op.result.type.element
         # Rounding twice goes wrong only for integers that float32 cannot hold but the target can reach.
-        exact = source.bits <= 16 or target is types.f32 or (target in FORMATS and FORMATS[target].largest < 1 << 24)
+        exact = (
+            source.bits <= 16
+            or target is types.f32
+            or (target in FORMATS and FORMATS[target].largest < 1 << 24)
+        )
         held = types.f32 if exact else types.f64
         return rounded(f"{c_type(held)}({read_integer(x, source, op['signedness'])})", held, target)
 
@@ -158,7 +172,9 @@ class Expressions:
         if source is types.f64 or target.bits == 64:
             return _wrapped(f"whole_part<{letter}{max(target.bits, 8)}>({x})", target)
         # The GPU's own conversion saturates, and takes NaN to 0.
-        convert = self.prelude.instruction(f"cvt.rzi.{letter.replace('i', 's')}{max(target.bits, 8)}.f32", "u32", ["float"])
+        convert = self.prelude.instruction(
+            f"cvt.rzi.{letter.replace('i', 's')}{max(target.bits, 8)}.f32", "u32", ["float"]
+        )
         return _wrapped(f"{convert}({x})", target)
 
     def _compare_integers(self, op: Op, *xs: str) -> str:
@@ -189,7 +205,11 @@ class Expressions:
         elif spec is ops.absi:
             text = f"{read[0]} < 0 ? 0u - {x} : {x}"
         elif spec is ops.mulhii:
-            text = f"u32({x}) * {y} >> {element.bits}" if narrow else f"__umul{'64' * (element.bits == 64)}hi({x}, {y})"
+            text = (
+                f"u32({x}) * {y} >> {element.bits}"
+                if narrow
+                else f"__umul{'64' * (element.bits == 64)}hi({x}, {y})"
+            )
         elif spec in (ops.shli, ops.shri):
             text = self._shift(op, read[0] if spec is ops.shri else f"u32({x})" if narrow else x, y)
         else:
@@ -212,7 +232,13 @@ class Expressions:
         if op.spec in (ops.mini, ops.maxi):
             x, y = (each if op.result.type.element.bits >= 32 else f"{type}({each})" for each in (x, y))
             return f"{op.spec.name[:3]}({x}, {y})"
-        name = "modulo" if op.spec is ops.modi else "divide_up" if op["rounding"] == "positive_inf" else "divide_down"
+        name = (
+            "modulo"
+            if op.spec is ops.modi
+            else "divide_up"
+            if op["rounding"] == "positive_inf"
+            else "divide_down"
+        )
         return f"{name}<{type}>({x}, {y})"
 
     def _float(self, op: Op, *xs: str) -> str:
@@ -220,7 +246,11 @@ class Expressions:
         if element in _PLAIN_TYPES:
             return self._wide(op, element, *xs)
         first_target = 75 if element is types.f16 else 80 if op.spec is ops.fma else 90
-        if op.spec in (ops.addf, ops.subf, ops.mulf, ops.fma) and mode not in DIRECTED and self.target >= first_target:
+        if (
+            op.spec in (ops.addf, ops.subf, ops.mulf, ops.fma)
+            and mode not in DIRECTED
+            and self.target >= first_target
+        ):
             opcode, type = f"{_INSTRUCTIONS[op.spec]}.rn.{element}", c_type(element)
             return f"{self.prelude.instruction(opcode, type, [type] * len(xs))}({', '.join(xs)})"
         held = types.f64 if op.spec is ops.fma else types.f32
@@ -255,5 +285,7 @@ class Expressions:
                 name = f"{spec.name[:3]}_or_nan<{type}>"
         else:
             name = "__expf" if mode == "approx" else _FUNCTIONS.get(spec, spec.name) + suffix
-        arguments = xs if element is types.f32 else (f"double({x})" if x.startswith("from_") else x for x in xs)
+        arguments = (
+            xs if element is types.f32 else (f"double({x})" if x.startswith("from_") else x for x in xs)
+        )
         return f"{name}({', '.join(arguments)})"

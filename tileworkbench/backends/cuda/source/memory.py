@@ -16,19 +16,26 @@ _INNER = {"f16": 16, "bf16": 16, "tf32": 8, "s8": 32, "u8": 32}
 
 
 class Memory:
-    """`cluster` counts the CUDA blocks that work on one tile block. Each has its own copy of shared memory."""
+    """`cluster` counts the CUDA blocks that work on one tile block. Each has its own shared memory."""
 
     def __init__(self, code: Code, cluster: int, target: int) -> None:
         self.code, self.cluster, self.target = code, cluster, target
         self.statements: dict[OpSpec, Callable[[Op], None]] = {
-            **dict.fromkeys((ops.load_ptr_tko, ops.store_ptr_tko, ops.atomic_rmw_tko, ops.atomic_cas_tko), self._by_element),
+            **dict.fromkeys(
+                (ops.load_ptr_tko, ops.store_ptr_tko, ops.atomic_rmw_tko, ops.atomic_cas_tko),
+                self._by_element,
+            ),
             thread_ops.load_vector: self._load_vector,
             thread_ops.store_vector: self._store_vector,
             thread_ops.shared_store: self._shared_store,
             thread_ops.shared_load: self._shared_load,
             thread_ops.copy_async: self._copy_async,
-            thread_ops.commit_copies: lambda op: code.add('asm volatile("cp.async.commit_group;" ::: "memory");'),
-            thread_ops.await_copies: lambda op: code.add(f'asm volatile("cp.async.wait_group {op["pending"]};" ::: "memory");'),
+            thread_ops.commit_copies: lambda op: code.add(
+                'asm volatile("cp.async.commit_group;" ::: "memory");'
+            ),
+            thread_ops.await_copies: lambda op: code.add(
+                f'asm volatile("cp.async.wait_group {op["pending"]};" ::: "memory");'
+            ),
             thread_ops.load_matrices: self._load_matrices,
             thread_ops.mma_fragments: self._mma_fragments,
         }
@@ -52,7 +59,11 @@ class Memory:
         padding = op.get("padding") or op.get("expected")
         initial = self.code.at(padding, Register.each(padding.type.size)) if padding else None
         type = c_type(op.result.type.element)
-        self.code.declare(self.code.names[op.result], op.result, initial or (f"bit_cast<{type}>(Bits<sizeof({type})>::type(0))" if op.get("mask") else None))
+        self.code.declare(
+            self.code.names[op.result],
+            op.result,
+            initial or (f"bit_cast<{type}>(Bits<sizeof({type})>::type(0))" if op.get("mask") else None),
+        )
         return self.code.array(op.result)
 
     def _by_element(self, op: Op) -> None:
@@ -62,7 +73,9 @@ class Memory:
             self._result(op)
         target = f"{code.at(op.result, Register.each(op.result.type.size))} = " if kept else ""
         if op["order"] == "weak":
-            self._for_each(op, f"{target}*{tight(pointer)};" if kept else f"*{tight(pointer)} = {self._at(op, 'value')};")
+            self._for_each(
+                op, f"{target}*{tight(pointer)};" if kept else f"*{tight(pointer)} = {self._at(op, 'value')};"
+            )
             return
         fence = f'asm volatile("fence.acq_rel.{_SCOPES[op["scope"]]};" ::: "memory");'
         # Only threads that take part need the fences. With one element each, that is easy to say.
@@ -88,7 +101,9 @@ class Memory:
         elif op.spec is ops.atomic_cas_tko:
             opcode, form = f"atom.{qualifiers}.cas.b{width}", "%0, [%1], %2, %3"
         else:
-            what = f"add{'.noftz' * (width == 16)}.{element}" if mode == "addf" else f"{_ATOMICS[mode]}{width}"
+            what = (
+                f"add{'.noftz' * (width == 16)}.{element}" if mode == "addf" else f"{_ATOMICS[mode]}{width}"
+            )
             opcode, form = f"atom.{qualifiers}.{what}", "%0, [%1], %2"
         result = carrier if op.spec.has(Trait.READS) else None
         name = self.code.prelude.instruction(opcode, result, ["void*", *[carrier] * len(given)], form)
@@ -98,7 +113,9 @@ class Memory:
     def _load_vector(self, op: Op) -> None:
         (run, to), pointer = self._run(op, self._result(op), op.result), self._at(op, "pointers")
         skew = f"u64({pointer}) % 16" if op["skew"] == ANY_SKEW else op["skew"]
-        self._for_each(op, f"load_skewed({to}, {pointer}, {skew});" if skew else f"load_vector<{run}>({to}, {pointer});")
+        self._for_each(
+            op, f"load_skewed({to}, {pointer}, {skew});" if skew else f"load_vector<{run}>({to}, {pointer});"
+        )
 
     def _store_vector(self, op: Op) -> None:
         run, source = self._run(op, self.code.array(op["value"]), op["value"])
@@ -117,7 +134,9 @@ class Memory:
         self._for_each(op, f"load_vector<{run}>({to}, {self._place(op)});")
 
     def _copy_async(self, op: Op) -> None:
-        self._for_each(op, f"copy_async({self._place(op)}, {self._at(op, 'pointers')}, {self._at(op, 'lengths')});")
+        self._for_each(
+            op, f"copy_async({self._place(op)}, {self._at(op, 'pointers')}, {self._at(op, 'lengths')});"
+        )
 
     def _load_matrices(self, op: Op) -> None:
         count, to = self._run(op, self._result(op), op.result)

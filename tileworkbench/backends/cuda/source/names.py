@@ -7,22 +7,29 @@ from functools import cache
 from ....ir import Value
 from .prelude import paragraphs
 
-_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
-class compl concept const const_cast consteval constexpr constinit continue decltype default delete do double
-dynamic_cast else enum explicit export extern false float for friend goto if inline int long main mutable namespace
-new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
-restrict return short signed sizeof static static_assert static_cast struct switch template this thread_local throw
-true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
-assert offsetof NULL linux unix va_arg va_start va_end va_copy threadIdx blockIdx blockDim gridDim warpSize
-printf memcpy memset min max i j shared all_shared blocks_x block_x"""
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv erfcx erfinv exp
-exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 jn ldexp lgamma llrint llround
-log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm norm3d norm4d normcdf normcdfinv pow rcbrt
-remainder remquo rhypot rint rnorm round rsqrt scalbln scalbn sin sincos sincospi sinh sinpi sqrt tan tanh tgamma
-trunc y0 y1 yn"""
-_GLOBALS = """abs labs llabs umin umax llmin llmax ullmin ullmax isnan isinf isfinite signbit clock clock64 malloc
-free saturate all any ballot mulhi mul24 umul24 syncthreads trap brkpt std dim3 size_t ptrdiff_t clock_t"""
-_BUILT_IN = re.compile(r"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]|make_u?(char|short|int|long|float|double)\w*\d).*|(u?(char|short|int|long|longlong)|float|double)[1-4]")
+_KEYWORDS = """
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
+compl concept const const_cast consteval constexpr constinit continue decltype default delete do double
+dynamic_cast else enum explicit export extern false float for friend goto if inline int long main mutable
+namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
+template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void
+volatile wchar_t while xor xor_eq assert offsetof NULL linux unix va_arg va_start va_end va_copy threadIdx
+blockIdx blockDim gridDim warpSize printf memcpy memset min max i j shared all_shared blocks_x block_x
+"""
+_MATH = """
+acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv erfcx erfinv exp
+exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 jn ldexp lgamma llrint
+llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm norm3d norm4d normcdf
+normcdfinv pow rcbrt remainder remquo rhypot rint rnorm round rsqrt scalbln scalbn sin sincos sincospi sinh
+sinpi sqrt tan tanh tgamma trunc y0 y1 yn
+"""
+_GLOBALS = """
+abs labs llabs umin umax llmin llmax ullmin ullmax isnan isinf isfinite signbit clock clock64 malloc free
+saturate all any ballot mulhi mul24 umul24 syncthreads trap brkpt std dim3 size_t ptrdiff_t clock_t
+"""
+_VECTOR = r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]"
+_BUILT_IN = re.compile(rf"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]).*|{_VECTOR}")
 
 
 @cache

@@ -14,7 +14,9 @@ _MOST_ARGUMENTS = 32
 def string(text: str) -> str:
     """A C string of the text's UTF-8."""
     data = text.encode(errors="replace")
-    escaped = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else "\\n" if b == 10 else f"\\{b:03o}" for b in data)
+    escaped = (
+        chr(b) if 32 <= b < 127 and b not in b'"\\?' else "\\n" if b == 10 else f"\\{b:03o}" for b in data
+    )
     return f'"{"".join(escaped)}"'
 
 

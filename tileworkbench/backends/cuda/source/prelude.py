@@ -1,4 +1,4 @@
-"""The types and helpers that a kernel's text needs: those of `prelude.cuh`, and one for each PTX instruction."""
+"""The types and helpers that a kernel needs: those of `prelude.cuh`, and one for each PTX instruction."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -44,7 +44,9 @@ class _Printer:
         self._statements: dict[OpSpec, Callable[[Op], None]] = {
             **Memory(code, self.shape.cluster, target).statements,
             ops.get_tile_block_id: lambda op: self._scalars(op, "block_x", "blockIdx.y", "blockIdx.z"),
-            ops.get_num_tile_blocks: lambda op: self._scalars(op, self._grid_width(), "gridDim.y", "gridDim.z"),
+            ops.get_num_tile_blocks: lambda op: self._scalars(
+                op, self._grid_width(), "gridDim.y", "gridDim.z"
+            ),
             ops.get_global: self._global,
             ops.constant: lambda op: self._table(op, self.names[op.result], "const"),
             ops.reshape: lambda op: None,  # only for printing, which reads its source
@@ -82,9 +84,17 @@ class _Printer:
 
         cluster = f"__cluster_dims__({shape.cluster}) " * (shape.cluster > 1)
         least = max(knob("RESIDENT", 0) // shape.threads, 0)
-        head = [f'extern "C" __global__ void {cluster}__launch_bounds__({shape.threads}{f", {least}" * bool(least)}) {self.entry}(']
-        head += [f"    {', '.join(params[k : k + 5])}{',' * (k + 5 < len(params))}" for k in range(0, len(params), 5)]
-        kernel = [*(AssemblyLine(text, self.function.loc) for text in (*head, ") {")), *code.lines, AssemblyLine("}")]
+        bounds = f"__launch_bounds__({shape.threads}{f', {least}' * bool(least)})"
+        head = [f'extern "C" __global__ void {cluster}{bounds} {self.entry}(']
+        head += [
+            f"    {', '.join(params[k : k + 5])}{',' * (k + 5 < len(params))}"
+            for k in range(0, len(params), 5)
+        ]
+        kernel = [
+            *(AssemblyLine(text, self.function.loc) for text in (*head, ") {")),
+            *code.lines,
+            AssemblyLine("}"),
+        ]
         return [*map(AssemblyLine, [*self.prelude.lines(line.text for line in kernel), ""]), *kernel]
 
     def _quote(self, loc: Loc | None) -> None:
@@ -112,7 +122,9 @@ class _Printer:
             elif op.spec.has(Trait.LOOP):
                 self._loop(op)
             else:
-                code.declare(self.names[op.result], op.result, code.computed(op, Register.each(op.result.type.size)))
+                code.declare(
+                    self.names[op.result], op.result, code.computed(op, Register.each(op.result.type.size))
+                )
 
     def _leave(self, op: Op, variables: Variables) -> None:
         code, targets = self.code, variables.get(op.spec, ())
@@ -128,7 +140,11 @@ class _Printer:
 
     def _root(self, value: Value) -> Value:
         op = self.function.definitions.get(value)
-        return self._root(op["source"]) if op and op.operands and not self.code.has_variable(value) and "source" in op.spec.position else value
+        return (
+            self._root(op["source"])
+            if op and op.operands and not self.code.has_variable(value) and "source" in op.spec.position
+            else value
+        )
 
     def _if(self, op: Op, variables: Variables) -> None:
         code, inner = self.code, {**variables, ops.yield_: op.results}
@@ -169,8 +185,14 @@ class _Printer:
         stride, end = number_in(step), number_in(upper)
         if stride is None or stride <= 0:
             before += f" && {read_integer(step, element, signedness)} > 0"
-        safe = stride == 1 or (stride is not None and end is not None and 0 <= end + stride < 1 << element.bits - 1)
-        advance = f"+= {step}" if safe else f"= {type}({tight(upper)} - {counter}) > {tight(step)} ? {counter} + {tight(step)} : {upper}"
+        safe = stride == 1 or (
+            stride is not None and end is not None and 0 <= end + stride < 1 << element.bits - 1
+        )
+        advance = (
+            f"+= {step}"
+            if safe
+            else f"= {type}({tight(upper)} - {counter}) > {tight(step)} ? {counter} + {tight(step)} : {upper}"
+        )
         return f"for ({type} {counter} = {lower}; {before}; {counter} {advance})"
 
     def _scalars(self, op: Op, *expressions: str) -> None:
@@ -180,7 +202,9 @@ class _Printer:
 
     def _grid_width(self) -> str:
         cluster = self.shape.cluster
-        return "blocks_x" if self.shape.blocks_per_group > 1 else "gridDim.x" + f" / {cluster}" * (cluster > 1)
+        return (
+            "blocks_x" if self.shape.blocks_per_group > 1 else "gridDim.x" + f" / {cluster}" * (cluster > 1)
+        )
 
     def _thread(self) -> str:
         shape = self.shape
@@ -190,7 +214,13 @@ class _Printer:
 
     def _barrier(self, op: Op) -> None:
         one_warp = self.function.team.threads <= WARP
-        self.code.add("cluster_barrier();" if self.shape.cluster > 1 else "__syncwarp();" if one_warp else "__syncthreads();")
+        self.code.add(
+            "cluster_barrier();"
+            if self.shape.cluster > 1
+            else "__syncwarp();"
+            if one_warp
+            else "__syncthreads();"
+        )
 
     def _grid_dependency(self, what: str, target: int) -> None:
         if target >= 90:
@@ -198,7 +228,9 @@ class _Printer:
 
     def _global(self, op: Op) -> None:
         element, name = op.result.type.element.pointee, "ptx_global_" + op["name"].encode().hex()
-        self.prelude.define(name, f"static __device__ {c_type(element)} {name} = {literal(op.get('value', 0), element)};")
+        self.prelude.define(
+            name, f"static __device__ {c_type(element)} {name} = {literal(op.get('value', 0), element)};"
+        )
         self._scalars(op, f"&{name}")
 
     def _shuffle(self, op: Op) -> None:
@@ -212,12 +244,15 @@ class _Printer:
         code.declare(self.names[op.result], op.result)
         for part in op.operands:
             each = Register.each(part.type.size)
-            code.add(f"{code.each(part.type.size)}{code.at(op.result, each._replace(first=start))} = {code.at(part, each)};")
+            target = code.at(op.result, each._replace(first=start))
+            code.add(f"{code.each(part.type.size)}{target} = {code.at(part, each)};")
             start += part.type.size
 
     def _all_of(self, op: Op) -> None:
         code, name, count = self.code, self.names[op.result], op["source"].type.size
-        code.add(f"bool {name} = true; {code.each(count)}{name} &= {code.at(op['source'], Register.each(count))};")
+        code.add(
+            f"bool {name} = true; {code.each(count)}{name} &= {code.at(op['source'], Register.each(count))};"
+        )
 
     def _table(self, op: Op, name: str, storage: str) -> None:
         element = op.result.type.element
@@ -233,7 +268,9 @@ class _Printer:
         code, source, count = self.code, op["source"], op.result.type.size
         each = Register.each(count, source.type.size // count)
         if op["rounded_to"]:
-            word = f"{op['rounded_to']}_pair({code.at(source, each)}, {code.at(source, each._replace(first=1))})"
+            word = (
+                f"{op['rounded_to']}_pair({code.at(source, each)}, {code.at(source, each._replace(first=1))})"
+            )
         else:
             word = f"word_of({code.array(source)} + {each})"
         code.declare(self.names[op.result], op.result, word)

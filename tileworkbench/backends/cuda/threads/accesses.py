@@ -1,7 +1,5 @@
 """Loads, stores and atomics of one thread: in vectors where they can be, and unmasked inside the array."""
 
-from collections.abc import Callable
-
 from ....ir import Op, Trait, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import WARP, registers
@@ -28,19 +26,6 @@ def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
     narrow = max(map(abs, distances)) < 1 << 31
     offsets = tiles.integers(distances, types.i32 if narrow else types.i64)
     return tiles.emit(ops.offset, pointers, offsets) if any(distances) else pointers
-
-
-def whole_or_empty(tiles: Tiles, mask: Value, layout: Layout, run: tuple[int, ...]) -> Value | None:
-    """Whether the edge cuts none of this thread's vectors; None if it cannot."""
-    kind, starts = pattern(mask, run, tiles.steps), layout.without(run)
-    if kind is Pattern.CONSTANT:
-        return None
-    if kind is Pattern.ANY:
-        intact = tiles.get(mask, layout)
-    else:
-        first, last = tiles.get(mask, starts), tiles.get(mask, starts.at(sum(run)))
-        intact = tiles.compare("equal", first, last) if kind is Pattern.PREFIX else tiles.emit(ops.andi, first, last)
-    return tiles.emit(thread_ops.all_of, intact, type=types.tile(types.i1)) if intact.type.shape else intact
 
 
 def fetch_operands(tiles: Tiles, op: Op, layout: Layout) -> None:
@@ -74,7 +59,9 @@ class _Access:
 
     def by_element(self, masked: bool = True) -> Value | None:
         tiles, op, layout = self.tiles, self.op, self.layout
-        fields = {name: self._field(name, layout) for name in ("value", "expected") if name in op.spec.position}
+        fields = {
+            name: self._field(name, layout) for name in ("value", "expected") if name in op.spec.position
+        }
         mask, type = self._mask(layout, masked), registers(self.element, layout.count)
         if mask and op.spec is ops.load_ptr_tko:
             fields["padding"] = self._field("padding", layout) or tiles.constant(0, type)
@@ -84,10 +71,10 @@ class _Access:
         tiles.happened(op)
         return self._words(made.result) if op.spec.has(Trait.READS) else None
 
-    def by_vector(self) -> Value | None:
+    def by_vector(self, masked: bool = True) -> Value | None:
         tiles, op, layout = self.tiles, self.op, self.layout
         starts = layout.without(self.vector.bits)
-        pointers, mask = addresses(tiles, op, starts), self._mask(starts, masked=True)
+        pointers, mask = addresses(tiles, op, starts), self._mask(starts, masked)
         if op.spec is ops.store_ptr_tko:
             tiles.op(thread_ops.store_vector, (), pointers, self._words(self._field("value", layout)), mask)
             return tiles.happened(op)
@@ -100,7 +87,12 @@ class _Access:
     def _interior(self) -> Value | None:
         """Whether no element of the whole tile is masked, if that is quick to tell and worth it."""
         tiles, mask = self.tiles, self.op["mask"]
-        if mask is None or mask not in tiles.free or self.layout.count < _WORTH_A_BRANCH or self.order != "weak":
+        if (
+            mask is None
+            or mask not in tiles.free
+            or self.layout.count < _WORTH_A_BRANCH
+            or self.order != "weak"
+        ):
             return None
         kind = pattern(mask, bits_below(mask.type.size), tiles.steps)
         if kind in (Pattern.CONSTANT, Pattern.ANY):
@@ -109,20 +101,36 @@ class _Access:
         return last if kind is Pattern.PREFIX else tiles.emit(ops.andi, tiles.scalar(mask), last)
 
     def run(self) -> Value | None:
-        quick: Callable[[], Value | None]
         if self.op.get("value"):
             self._field("value", self.layout)
-        if self.vector.bits:
-            condition = self.op["mask"] and whole_or_empty(self.tiles, self.op["mask"], self.layout, self.vector.bits)
-            quick, alone = self.by_vector, self.by_vector
+        if not self.vector.bits:
+            if interior := self._interior():
+                return self.tiles.branch(interior, lambda: self.by_element(masked=False), self.by_element)
+            return self.by_element()
+        kind = pattern(self.op["mask"], self.vector.bits, self.tiles.steps)
+        if kind is Pattern.CONSTANT:
+            return self.by_vector()
+        uncut = self._uncut(kind)
+        return self.tiles.branch(
+            uncut, lambda: self.by_vector(masked=kind is Pattern.PREFIX), self.by_element
+        )
+
+    def _uncut(self, kind: Pattern) -> Value:
+        """Whether all of this thread's vectors are whole; for a prefix, whether each is whole or empty."""
+        tiles, mask, starts = self.tiles, self.op["mask"], self.layout.without(self.vector.bits)
+        if kind is Pattern.ANY:
+            uncut = tiles.get(mask, self.layout)
         else:
-            condition, quick, alone = self._interior(), lambda: self.by_element(masked=False), self.by_element
-        return self.tiles.branch(condition, quick, self.by_element) if condition else alone()
+            ends = tiles.get(mask, starts), tiles.get(mask, starts.at(sum(self.vector.bits)))
+            uncut = tiles.compare("equal", *ends) if kind is Pattern.PREFIX else tiles.emit(ops.andi, *ends)
+        return tiles.emit(thread_ops.all_of, uncut, type=types.tile(types.i1)) if uncut.type.shape else uncut
 
 
 def access(tiles: Tiles, op: Op, order: str) -> None:
     if op["pointers"].type.element.pointee.bits == 4:
-        raise TileUnsupportedFeatureError("4-bit elements have no addresses of their own: load whole tiles", op.loc)
+        raise TileUnsupportedFeatureError(
+            "4-bit elements have no addresses of their own: load whole tiles", op.loc
+        )
     lowered = _Access(tiles, op, order)
     x = lowered.run()
     if x is None or op.result not in tiles.function.users:

@@ -11,8 +11,8 @@ from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.numerics import held_dtype
 from ....ir.thread_ops import registers
 from ..layouts.layout import LANE_BITS, Layout, axis_bits, inverse
-from ..layouts.relations import reduced_bits
-from .tiles import Tiles, is_computed
+from ..layouts.relations import is_computed, reduced_bits
+from .tiles import Tiles
 
 Registers = list[Value]
 _ORDER_ONLY = (ops.cmpf, ops.cmpi, ops.select)
@@ -34,11 +34,18 @@ def commutes(op: Op) -> bool:
         len(body.args) > 4
         or any(not is_computed(each) or not known.issuperset(each.operands) for each in inner)
         or any(x.type.element is not types.i1 for each in logic for x in (*each.operands, each.result))
-        or any(len({body.args.index(x) // 2 if x in body.args else -1 for x in each.operands}) > 1 or each["lhs"] not in body.args for each in inner if each.spec in _ORDER_ONLY[:2])
+        or any(
+            len({body.args.index(x) // 2 if x in body.args else -1 for x in each.operands}) > 1
+            or each["lhs"] not in body.args
+            for each in inner
+            if each.spec in _ORDER_ONLY[:2]
+        )
     ):
         return False
     samples = [(0, 1, math.nan) if x.type.element.is_float else (0, 1, -1, -2) for x in body.args]
-    columns = [np.array(c, held_dtype(x.type.element)) for c, x in zip(zip(*itertools.product(*samples)), body.args)]
+    columns = [
+        np.array(c, held_dtype(x.type.element)) for c, x in zip(zip(*itertools.product(*samples)), body.args)
+    ]
 
     def results(arguments: list[np.ndarray]) -> list[np.ndarray]:
         values = dict(zip(body.args, arguments))
@@ -77,7 +84,9 @@ class _Combiner:
                     made = tiles.op(op.spec, [x.type for x in op.results], **op.attrs).results
                     values.update(zip(op.results, (tiles.splat(x, count) for x in made)))
                 else:
-                    raise TileUnsupportedFeatureError(f"A {self.op.spec.name} cannot combine with {op.spec.name}", op.loc)
+                    raise TileUnsupportedFeatureError(
+                        f"A {self.op.spec.name} cannot combine with {op.spec.name}", op.loc
+                    )
         return [get(value) for value in body.terminator.operands]
 
     def halves(self, xs: Registers, layout: Layout, bit: int) -> tuple[Registers, Registers]:
@@ -102,7 +111,9 @@ class _Combiner:
     def through_shared(self, xs: Registers, layout: Layout, wanted: Layout) -> Registers:
         shared, bits = self.tiles.shared, sum(set(layout.registers + layout.threads))
         floor = shared.floor
-        buffers = [shared.write(x, v.type, layout, wanted, bits, keep=True) for x, v in zip(xs, self.op.operands)]
+        buffers = [
+            shared.write(x, v.type, layout, wanted, bits, keep=True) for x, v in zip(xs, self.op.operands)
+        ]
         shared.floor = floor
         return [shared.read(buffer, wanted) for buffer in buffers]
 
@@ -141,11 +152,13 @@ def reduce(tiles: Tiles, op: Op) -> None:
 
 def _layout(tiles: Tiles, op: Op) -> Layout:
     homes = (tiles.function.layouts.get(x) for x in op.operands + op.results * (op.spec is ops.scan))
-    return next(filter(None, homes), None) or tiles.home(op.result).through({}).completed(op.operands[0].type.size)
+    return next(filter(None, homes), None) or tiles.home(op.result).through({}).completed(
+        op.operands[0].type.size
+    )
 
 
 def _gathered(result: Layout, left: list[int]) -> Layout:
-    """The result's layout, with the partial results that are `left` in registers, or in idle lanes if many."""
+    """The result's layout, with the bits that are `left` in registers or, if many, in idle lanes."""
     spare = left[2:] if len(left) > 3 else []
     lanes = tuple(bit or (spare.pop() if spare else 0) for bit in result.lanes)
     return Layout((*(bit for bit in left if bit not in lanes), *result.registers), lanes + result.warps)
@@ -161,7 +174,9 @@ def scan(tiles: Tiles, op: Op) -> None:
         totals, held, earlier = combiner.step(totals, held, bit)
         levels.append((bit, below, earlier))
     before = [
-        tiles.constant(-0.0 if identity.element.is_float and not identity.value and _adds(op) else identity.value, x.type)
+        tiles.constant(
+            -0.0 if identity.element.is_float and not identity.value and _adds(op) else identity.value, x.type
+        )
         for identity, x in zip(op["identities"], totals)
     ]
     for bit, below, earlier in reversed(levels):

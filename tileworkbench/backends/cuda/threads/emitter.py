@@ -7,7 +7,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ....ir import Block, Builder, Op, OpSpec, Value, ops, thread_ops, types
+from ....ir.numerics import held_dtype, to_bits
 from ....ir.thread_ops import registers, spanned
 from ..layouts.layout import BitMap, Layout, bits_below, bits_in, log2, mapped
 
@@ -90,7 +93,9 @@ class Emitter(Builder):
     def rearranged(self, x: Value, held: Layout, wanted: Layout) -> Value:
         """The registers of `wanted`, from those of a layout that holds them."""
         number = {bit: 1 << k for k, bit in enumerate(held.registers) if bit}
-        return self.pick(x, [number.get(bit, 0) for bit in wanted.registers], mapped(held.origin ^ wanted.origin, number))
+        return self.pick(
+            x, [number.get(bit, 0) for bit in wanted.registers], mapped(held.origin ^ wanted.origin, number)
+        )
 
     def concat(self, *parts: Value) -> Value:
         type = registers(parts[0].type.element, sum(part.type.size for part in parts))
@@ -131,14 +136,19 @@ class Emitter(Builder):
             elif shift < 0:
                 term = self.with_number(ops.shri, term, -shift, signedness="unsigned")
             reached = mask << shift if shift > 0 else mask >> -shift
-            total = term if total is None else self.emit(ops.xori if covered & reached else ops.addi, total, term)
+            total = (
+                term if total is None else self.emit(ops.xori if covered & reached else ops.addi, total, term)
+            )
             covered |= reached
         return total
 
     def positions(self, layout: Layout, bits: BitMap | None = None, moved_by: Value | None = None) -> Value:
         """The number of the element in each register, carried over by `bits`, and xor `moved_by`."""
         placed = layout if bits is None else layout.through(bits)
-        start, numbers = self.moved_bits(self.thread, placed.threads), spanned(placed.registers, placed.origin)
+        start, numbers = (
+            self.moved_bits(self.thread, placed.threads),
+            spanned(placed.registers, placed.origin),
+        )
         shared = reduce(operator.or_, placed.threads, 0)
         if moved_by is not None:
             start, shared = moved_by if start is None else self.emit(ops.xori, start, moved_by), -1
@@ -159,9 +169,14 @@ class Emitter(Builder):
         if maker and maker.spec is thread_ops.from_words:
             return maker["source"]
         type = registers(types.i32, x.type.size * element.bits // 32)
-        if maker and maker.spec is ops.ftof and element.bits == 16 and maker["rounding"] == "nearest_even":
-            if maker["source"].type.element is types.f32:
-                return self.emit(thread_ops.to_words, maker["source"], type=type, rounded_to=element.name)
+        if maker and maker.spec is thread_ops.pick and (source := self._made.get(maker["source"])):
+            maker = source if source.spec is ops.constant else maker
+        if maker and maker.spec is ops.constant and not isinstance(maker["value"], tuple):
+            bits = to_bits(np.full(32 // element.bits, maker["value"], held_dtype(element)), element)
+            return self.constant(int(bits.view(np.int32)[0]), type)
+        rounds = maker and maker.spec is ops.ftof and maker["rounding"] == "nearest_even"
+        if maker and rounds and element.bits == 16 and maker["source"].type.element is types.f32:
+            return self.emit(thread_ops.to_words, maker["source"], type=type, rounded_to=element.name)
         return self.emit(thread_ops.to_words, x, type=type)
 
     def from_words(self, words: Value, element: types.Element) -> Value:
@@ -178,4 +193,8 @@ def in_words(element: types.Element, run: int) -> bool:
 
 def moved_type(element: types.Element, count: int, run: int) -> types.TileType:
     """The registers in which `count` elements arrive, in runs of `run`."""
-    return registers(types.i32, count * element.bits // 32) if in_words(element, run) else registers(element, count)
+    return (
+        registers(types.i32, count * element.bits // 32)
+        if in_words(element, run)
+        else registers(element, count)
+    )

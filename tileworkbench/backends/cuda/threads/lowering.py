@@ -11,6 +11,7 @@ from ....passes import Context, Pass
 from ..layouts.coalescing import is_access
 from ..layouts.layout import Layout, bits_below, bits_in
 from ..layouts.plan import Planned
+from ..layouts.relations import is_computed
 from ..layouts.team import Team
 from ..tiles.ahead import only_multiplied
 from . import accesses, combining, pieces, products
@@ -18,7 +19,7 @@ from .emitter import INDEX, Wait
 from .ordering import Ordering
 from .prefetch import Prefetch
 from .shared import Exchange
-from .tiles import Tiles, is_computed, is_tile
+from .tiles import Tiles, is_tile
 
 _WHOLE_OPS = {
     ops.reduce: combining.reduce,
@@ -107,8 +108,12 @@ class _Lowering:
 
     def _if(self, op: Op) -> None:
         tiles, condition = self.tiles, self.tiles.scalar(op["condition"])
-        regions = [tiles.region(lambda arm=arm: self.block(arm, {ops.yield_: op.results})) for arm in op.regions]  # type: ignore[misc]
-        self._define(op.results, tiles.op(ops.if_, self._fresh(op.results), condition, regions=regions).results)
+        regions = [
+            tiles.region(lambda arm=arm: self.block(arm, {ops.yield_: op.results})) for arm in op.regions
+        ]  # type: ignore[misc]
+        self._define(
+            op.results, tiles.op(ops.if_, self._fresh(op.results), condition, regions=regions).results
+        )
 
     def _loop(self, op: Op) -> None:
         tiles, body, carried = self.tiles, op.regions[0], carried_args(op)
@@ -143,9 +148,13 @@ class _Lowering:
     def _settle_captured(self, body: Block) -> None:
         """Gives the tiles from outside a loop their layouts once, not in each iteration."""
         tiles, inner = self.tiles, list(body.walk())
-        own = {x for op in inner for x in op.results} | {x for op in inner for r in op.regions for x in r.args}
+        own = {x for op in inner for x in op.results} | {
+            x for op in inner for r in op.regions for x in r.args
+        }
         for value in dict.fromkeys(x for op in inner for x in op.operands):
-            captured = is_tile(value) and value not in own and value not in body.args and value not in tiles.free
+            captured = (
+                is_tile(value) and value not in own and value not in body.args and value not in tiles.free
+            )
             if captured and not only_multiplied(value, self.function, tiles.target):
                 tiles.get(value, tiles.home(value))
 
@@ -162,7 +171,9 @@ class _Lowering:
         """The first thread collects the tiles and prints them."""
         tiles, values = self.tiles, []
         for value in op["values"]:
-            x = tiles.get(value, Layout(tuple(bits_below(value.type.size)), (0,) * len(bits_in(tiles.threads - 1))))
+            x = tiles.get(
+                value, Layout(tuple(bits_below(value.type.size)), (0,) * len(bits_in(tiles.threads - 1)))
+            )
             values.append(x if x.type == value.type else tiles.emit(ops.reshape, x, type=value.type))
 
         def print_them() -> None:

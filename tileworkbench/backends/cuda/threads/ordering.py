@@ -51,13 +51,24 @@ class Ordering:
     def _same_threads(self, op: Op, other: Op) -> bool:
         """Whether each element is touched by one thread, the same in both."""
         pointers, layouts = op.get("pointers"), self._function.layouts
-        if pointers is None or pointers is not other.get("pointers") or {op["order"], other["order"]} != {"weak"}:
+        if (
+            pointers is None
+            or pointers is not other.get("pointers")
+            or {op["order"], other["order"]} != {"weak"}
+        ):
             return False
         maker, layout = self._function.definitions.get(pointers), layouts.get(op.results[-1])
-        while maker and maker.rule != DISTINCT and len(maker.parents) == 1 and maker.parents[0].spec is maker.spec:
+        while (
+            maker
+            and maker.rule != DISTINCT
+            and len(maker.parents) == 1
+            and maker.parents[0].spec is maker.spec
+        ):
             maker = maker.parents[0]
         distinct = maker is not None and maker.rule == DISTINCT
-        return distinct and layout is not None and not layout.repeated and layout == layouts[other.results[-1]]
+        return (
+            distinct and layout is not None and not layout.repeated and layout == layouts[other.results[-1]]
+        )
 
     def order(self, op: Op) -> str:
         """The op's memory order, without the halves that have nothing to order.

@@ -22,7 +22,9 @@ def _run(tiles: Tiles, load: Op) -> tuple[int, ...] | None:
     """The bits of the 16 bytes that one copy takes, if the load can be made of copies."""
     vector = best_vector(load, tiles.home(load.results[-1]), tiles.steps)[1]
     padding = tiles.function.definitions.get(load["padding"])
-    zeros = load["padding"] is None or (padding and padding.spec is ops.constant and repr(padding["value"]) in ("0", "0.0"))
+    zeros = load["padding"] is None or (
+        padding and padding.spec is ops.constant and repr(padding["value"]) in ("0", "0.0")
+    )
     free = all(x in tiles.free for x in (load["pointers"], load["mask"]) if x)
     whole = element_bytes(load) << len(vector.bits) == VECTOR_BYTES and not vector.skew
     fits = whole and zeros and free and pattern(load["mask"], vector.bits, tiles.steps) <= Pattern.PREFIX
@@ -34,7 +36,9 @@ def _reader(tiles: Tiles, value: Value) -> Layout:
     op = tiles.function.users[value][0]
     if op.spec in REARRANGING:
         return _reader(tiles, op.result)
-    return operand_layouts(tiles, op)[op.operands.index(value)].through(tiles.underlying(value)[1]).without(())
+    return (
+        operand_layouts(tiles, op)[op.operands.index(value)].through(tiles.underlying(value)[1]).without(())
+    )
 
 
 class Prefetch:
@@ -43,11 +47,19 @@ class Prefetch:
     def __init__(self, tiles: Tiles, loop: Op, lower: Callable[[Op], None]) -> None:
         self.tiles, self.loop, self._lower = tiles, loop, lower
         candidates = early_loads(loop) if tiles.target >= _FIRST_TARGET else []
-        self._runs = {load: run for load in candidates if load.result in tiles.function.users and (run := _run(tiles, load))}
+        self._runs = {
+            load: run
+            for load in candidates
+            if load.result in tiles.function.users and (run := _run(tiles, load))
+        }
         self._size = sum(load.result.type.size * element_bytes(load) for load in self._runs)
         # Half of the shared memory, if that is enough, leaves room for a second block on the processor.
-        fitting = [room // self._size for room in (tiles.shared.room // 2, tiles.shared.room * 7 // 8) if self._size]
-        self.slots = min(next((n for n in fitting if n >= knob("SLOTS", 3)), max(fitting, default=0)), _MOST_SLOTS)
+        fitting = [
+            room // self._size for room in (tiles.shared.room // 2, tiles.shared.room * 7 // 8) if self._size
+        ]
+        self.slots = min(
+            next((n for n in fitting if n >= knob("SLOTS", 3)), max(fitting, default=0)), _MOST_SLOTS
+        )
         self.loads = list(self._runs) if self.slots > 1 and loop["lower"].type == INDEX else []
 
     def start(self) -> Value:
@@ -63,7 +75,9 @@ class Prefetch:
             start += type.size * element_bytes(load)
             tiles.context.applied(load, f"Copied to shared memory {self.slots - 1} iterations ahead")
         self._trips = trip_count(tiles, *map(tiles.scalar, self.loop.operands[:3]), self.loop["unsigned"])
-        tiles.barrier(self._ring._replace(written=True).meets, "the last readers of the ring must finish first")
+        tiles.barrier(
+            self._ring._replace(written=True).meets, "the last readers of the ring must finish first"
+        )
         for number in range(self.slots - 1):
             self._copy(tiles.constant(number, INDEX))
         return self._trips
@@ -87,12 +101,16 @@ class Prefetch:
                 with tiles.standing_for(load):
                     layout = tiles.home(load.results[-1]).leading(run)
                     starts = layout.without(run)
-                    offsets = tiles.shared.offsets(self._buffers[load]._replace(slot=self._slot(number)), starts)
+                    offsets = tiles.shared.offsets(
+                        self._buffers[load]._replace(slot=self._slot(number)), starts
+                    )
                     pointers = addresses(tiles, load, starts)
                     tiles.op(thread_ops.copy_async, (), offsets, pointers, self._lengths(load, starts, run))
                     tiles.happened(load)
 
-        tiles.branch(tiles.compare("less_than", number, self._trips, signedness="unsigned"), copy, lambda: None)
+        tiles.branch(
+            tiles.compare("less_than", number, self._trips, signedness="unsigned"), copy, lambda: None
+        )
         tiles.op(thread_ops.commit_copies, ())
 
     def _lengths(self, load: Op, starts: Layout, run: tuple[int, ...]) -> Value:
@@ -113,7 +131,9 @@ class Prefetch:
         tiles = self.tiles
         tiles.op(thread_ops.await_copies, (), pending=self.slots - 2)
         tiles.happened(self._ring._replace(written=True))
-        tiles.barrier(self._ring.meets, "this iteration's tiles must have arrived, and the last one's be done with")
+        tiles.barrier(
+            self._ring.meets, "this iteration's tiles must have arrived, and the last one's be done with"
+        )
         self._copy(tiles.with_number(ops.addi, number, self.slots - 1))
         for load, buffer in self._buffers.items():
             tiles.buffers[load.result] = buffer._replace(slot=self._slot(number))

@@ -75,7 +75,9 @@ def _by_multiplying(tiles: Tiles, op: Op) -> None:
         x = tiles.shared.read(buffer, each, moved or tiles.constant(0, INDEX))
         if op.spec is ops.mmai:
             return tiles.emit(ops.exti, x, type=acc.type, signedness=op[f"signedness_{side}"])
-        return x if x.type.element is element else tiles.emit(ops.ftof, x, type=registers(element, layout.count))
+        return (
+            x if x.type.element is element else tiles.emit(ops.ftof, x, type=registers(element, layout.count))
+        )
 
     def step() -> None:
         lhs, rhs = (factor(*each) for each in zip(("lhs", "rhs"), buffers, layouts, fragments.inner_bits(op)))

@@ -61,7 +61,9 @@ class Shared:
     def allocate(self, size: int, *, keep: bool = False) -> Span:
         size = -(-size // 16) * 16
         alignment = min(1 << (size - 1).bit_length(), LINE_BYTES)
-        follows = self.floor <= self._next and self._next + size <= min(self.floor + _SPARE_BYTES, self.limit // 2)
+        follows = self.floor <= self._next and self._next + size <= min(
+            self.floor + _SPARE_BYTES, self.limit // 2
+        )
         start = -(-(self._next if follows else self.floor) // alignment) * alignment
         if start + size > self.limit:
             raise TileUnsupportedFeatureError(
@@ -86,7 +88,9 @@ class Shared:
     ) -> BitMap:
         """Places the `bits` of a tile, and records that for the layout view."""
         placement = place(bits_in(bits), writer, reader, bytes_of(type.element), run)
-        self.exchanges.append(Exchange(self.emitter.parents[0], type.shape, type.element, writer, reader, placement))
+        self.exchanges.append(
+            Exchange(self.emitter.parents[0], type.shape, type.element, writer, reader, placement)
+        )
         return placement
 
     def write(
@@ -121,7 +125,10 @@ class Shared:
         """`moved_by` is xored into the offsets at run time."""
         emitter, element, width = self.emitter, buffer.element, bytes_of(buffer.element)
         emitter.barrier(buffer.span.meets, "other threads write what this reads from shared memory")
-        wanted, layout = layout, layout.without(bit for bit in layout.registers if bit not in buffer.placement)
+        wanted, layout = (
+            layout,
+            layout.without(bit for bit in layout.registers if bit not in buffer.placement),
+        )
         if element.bits >= 8 and moved_by is None and (loaded := matrices(layout, buffer.placement, width)):
             type = thread_ops.registers(types.i32, layout.count * width // 4)
             offsets = self.offsets(buffer, loaded.rows)
@@ -130,6 +137,8 @@ class Shared:
             run = run_of(layout, buffer.placement, width)
             layout = layout.leading(run)
             offsets = self.offsets(buffer, layout.without(run), moved_by)
-            x = emitter.emit(thread_ops.shared_load, offsets, type=moved_type(element, layout.count, 1 << len(run)))
+            x = emitter.emit(
+                thread_ops.shared_load, offsets, type=moved_type(element, layout.count, 1 << len(run))
+            )
         emitter.happened(buffer.span)
         return emitter.rearranged(emitter.from_words(x, element), layout, wanted)

@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ....ir import Block, Op, Trait, Value, ops, thread_ops, types
+from ....ir import Block, Op, Value, ops, thread_ops, types
 from ....ir.thread_ops import WARP, registers
 from ....passes import Context
 from ..layouts.coalescing import bytes_of
@@ -96,7 +96,11 @@ class Tiles(Emitter):
     def any_registers(self, value: Value) -> Held:
         """All of a tile, as it is at hand."""
         layout = self.function.layouts.get(value) or everywhere(self.threads).completed(value.type.size)
-        return self._held[value][-1] if value in self._held and value not in self.free else Held(layout, self.get(value, layout))
+        return (
+            self._held[value][-1]
+            if value in self._held and value not in self.free
+            else Held(layout, self.get(value, layout))
+        )
 
     def compute(self, op: Op, layout: Layout) -> Value:
         """The result of an op that needs no other thread, unless its operands do."""
@@ -140,7 +144,11 @@ class Tiles(Emitter):
                 x, held = self._halved(x, held, k, wanted.threads[k])
             return self.rearranged(x, held, wanted)
         kept = all(have in (0, want) for have, want in zip(held.warps, wanted.warps))
-        if kept and not set(wanted.threads) & set(held.registers) and set(wanted.registers) <= set(held.registers):
+        if (
+            kept
+            and not set(wanted.threads) & set(held.registers)
+            and set(wanted.registers) <= set(held.registers)
+        ):
             return self._shuffled(x, held, wanted)
         return self._through_shared(x, type, held, wanted)
 
@@ -168,14 +176,11 @@ class Tiles(Emitter):
             both = self.concat(*(self._through_shared(x, type, held, half) for half in (low, low.at(last))))
             return self.rearranged(both, low._replace(registers=(*low.registers, last)), wanted)
         where = "warp" if self.threads <= WARP else "block"
-        self.context.choice(self.parents[0], f"Elements change threads here, through the {where}'s shared memory")
+        self.context.choice(
+            self.parents[0], f"Elements change threads here, through the {where}'s shared memory"
+        )
         return self.shared.read(self.shared.write(x, type, held, wanted, bits), wanted)
 
 
 def is_tile(value: Value) -> bool:
     return isinstance(value.type, types.TileType)
-
-
-def is_computed(op: Op) -> bool:
-    """Whether `Tiles.compute` lowers this op."""
-    return op.spec.has(Trait.ELEMENTWISE) or op.spec in (*REARRANGING, ops.assume, ops.iota, ops.constant)

@@ -45,7 +45,9 @@ def _axes(view: Value, rewriter: Rewriter) -> list[_Axis]:
     extents = getattr(type, "tile_shape", (1,) * rank)
     steps = extents if isinstance(type, types.PartitionView) else getattr(type, "steps", (1,) * rank)
     order = getattr(type, "dim_map", range(rank))
-    return [_Axis(fields[k], fields[rank + k], extent, step) for k, extent, step in zip(order, extents, steps)]
+    return [
+        _Axis(fields[k], fields[rank + k], extent, step) for k, extent, step in zip(order, extents, steps)
+    ]
 
 
 @rule(ops.get_tensor_shape, ops.get_index_space_shape)
@@ -59,10 +61,13 @@ def count_tiles(op: Op, rewriter: Rewriter) -> Replacement:
     return counts
 
 
-def _inside(start: Value, axis: _Axis, narrow: bool, rewriter: Rewriter) -> Value:
-    """Which of a tile's positions along an axis lie in the array. A tile that starts outside has none."""
+def _inside(start: Value | None, axis: _Axis, narrow: bool, rewriter: Rewriter) -> Value:
+    """Which of a tile's positions along an axis lie in the array. A tile that starts outside has none.
+
+    `start` is None for the first tile.
+    """
     zero, left = rewriter.constant(0, _WIDE), axis.size
-    if rewriter.number(start) != 0:
+    if start is not None:
         begins = rewriter.compare("less_than", start, axis.size, signedness="unsigned")
         if axis.extent == 1:
             return begins
@@ -82,9 +87,7 @@ def _pointers(op: Op, base: Value, axes: list[_Axis], rewriter: Rewriter) -> tup
     terms, mask = [], None
     for k, (axis, index) in enumerate(zip(axes, op["index"])):
         start, flat = resized(rewriter, index, types.i64), (axis.extent,)
-        if not sparse and rewriter.number(index) == 0:
-            start = rewriter.constant(0, _WIDE)
-        elif not sparse:
+        if not sparse:
             start = rewriter.emit(ops.muli, start, rewriter.constant(axis.step, _WIDE))
         positions = start if index.type.shape else counting(rewriter, axis.extent, types.i64)
         if not index.type.shape:
@@ -100,7 +103,7 @@ def _pointers(op: Op, base: Value, axes: list[_Axis], rewriter: Rewriter) -> tup
         elif op["inbounds"] and op["inbounds"][k]:
             continue
         else:
-            inside = _inside(start, axis, narrow, rewriter)
+            inside = _inside(None if rewriter.number(index) == 0 else start, axis, narrow, rewriter)
         mask = both(rewriter, mask, stretched(rewriter, inside, shape, k))
     pointers = stretched(rewriter, base, shape)
     for term in terms:
@@ -114,7 +117,9 @@ def _in_bytes(op: Op, axes: list[_Axis], rewriter: Rewriter) -> tuple[list[_Axis
     strides = [view.tensor.strides[k] for k in getattr(view, "dim_map", ())]
     paired = next((k for k, stride in enumerate(strides) if stride == 1 and axes[k].extent > 1), None)
     if paired is None or axes[paired].step % 2:
-        raise TileUnsupportedFeatureError("A tile of 4-bit elements must cover whole bytes of its array", op.loc)
+        raise TileUnsupportedFeatureError(
+            "A tile of 4-bit elements must cover whole bytes of its array", op.loc
+        )
     one = rewriter.constant(1, _WIDE)
     return [
         _Axis(rewriter.emit(ops.shri, axis.size, one), axis.stride, axis.extent // 2, axis.step // 2)
@@ -132,23 +137,32 @@ def _access(op: Op, rewriter: Rewriter) -> Replacement:
     if element.bits == 4:
         axes, paired = _in_bytes(op, axes, rewriter)
         base = rewriter.emit(ops.ptr_to_ptr, base, type=types.tile(types.Pointer(types.i8)))
-        value, padding = value and join_bits(rewriter, value, types.i8, paired), 0x88 * (math.copysign(1, padding) < 0)
+        value, padding = (
+            value and join_bits(rewriter, value, types.i8, paired),
+            0x88 * (math.copysign(1, padding) < 0),
+        )
     pointers, mask = _pointers(op, base, axes, rewriter)
     moved = types.tile(base.type.element.pointee, pointers.type.shape)
     fields = {"mask": mask, **{name: op[name] for name in ("token", "order", "scope")}}
     if op.spec.has(Trait.WRITES) and op.spec.has(Trait.READS):
-        updated = rewriter.op(ops.atomic_rmw_tko, (moved, *op.results), pointers, value, mode=op["mode"], **fields)
+        updated = rewriter.op(
+            ops.atomic_rmw_tko, (moved, *op.results), pointers, value, mode=op["mode"], **fields
+        )
         return updated.results[1]
     if op.spec.has(Trait.WRITES):
         return rewriter.op(ops.store_ptr_tko, op.results, pointers, value, **fields)
     fill = mask and rewriter.constant(padding, moved)
     if paired is None:
         return rewriter.op(ops.load_ptr_tko, op.results, pointers, padding=fill, **fields)
-    pairs, token = rewriter.op(ops.load_ptr_tko, (moved, types.token), pointers, padding=fill, **fields).results
+    pairs, token = rewriter.op(
+        ops.load_ptr_tko, (moved, types.token), pointers, padding=fill, **fields
+    ).results
     return split_bits(rewriter, pairs, element, paired), token
 
 
-_VIEW_ACCESSES = [spec for spec in ops.BY_NAME.values() if "view" in spec.position and spec.opcode is not None]
+_VIEW_ACCESSES = [
+    spec for spec in ops.BY_NAME.values() if "view" in spec.position and spec.opcode is not None
+]
 
 
 @rule(*_VIEW_ACCESSES)

@@ -52,7 +52,9 @@ def only_multiplied(value: Value, function: Function, target: int) -> bool:
     return all(
         only_multiplied(op.result, function, target)
         if op.spec in REARRANGING
-        else op.spec in (ops.mmaf, ops.mmai) and value is not op["acc"] and fragments.on_tensor_cores(op, target)
+        else op.spec in (ops.mmaf, ops.mmai)
+        and value is not op["acc"]
+        and fragments.on_tensor_cores(op, target)
         for op in function.users.get(value, ())
     )
 

@@ -1,8 +1,11 @@
 """Writes the ops that have no form of their own on threads in terms of those that have."""
 
-from ....ir import Op, Value, ops, types
-from ....ir.rewriter import Replacement, Rewriter, rule
-from ....passes import Pass
+from functools import cache
+
+from ....analysis.ranges import Ranges
+from ....ir import Function, Op, OpSpec, Value, ops, types
+from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
+from ....passes import Context, Pass
 from .shapes import as_floats, both, counting, join_bits, reshaped, split_bits, stretched
 
 
@@ -25,8 +28,12 @@ def insert_by_select(op: Op, rewriter: Rewriter) -> Replacement:
         chosen = both(rewriter, chosen, stretched(rewriter, here, grid, 2 * k))
     if chosen is None:
         return part
-    copies = stretched(rewriter, reshaped(rewriter, part, tuple(n for s in part.type.shape for n in (1, s))), grid)
-    return reshaped(rewriter, rewriter.select(chosen, copies, reshaped(rewriter, whole, grid)), whole.type.shape)
+    copies = stretched(
+        rewriter, reshaped(rewriter, part, tuple(n for s in part.type.shape for n in (1, s))), grid
+    )
+    return reshaped(
+        rewriter, rewriter.select(chosen, copies, reshaped(rewriter, whole, grid)), whole.type.shape
+    )
 
 
 def _multiplied(op: Op, lhs: Value, rhs: Value, rewriter: Rewriter) -> Value:
@@ -41,7 +48,9 @@ def widen_product(op: Op, rewriter: Rewriter) -> Replacement:
     if element.bits >= 16 and op["acc"].type.element.bits >= 32:
         return None
     wider = element if element.bits >= 16 else types.f32 if element.name.endswith("FNU") else types.f16
-    return _multiplied(op, as_floats(rewriter, op["lhs"], wider), as_floats(rewriter, op["rhs"], wider), rewriter)
+    return _multiplied(
+        op, as_floats(rewriter, op["lhs"], wider), as_floats(rewriter, op["rhs"], wider), rewriter
+    )
 
 
 @rule(ops.mmaf_scaled)
@@ -52,7 +61,9 @@ def scale_operands(op: Op, rewriter: Rewriter) -> Replacement:
         before, after = scales.type.shape[: axis + 1], scales.type.shape[axis + 1 :]
         wide = reshaped(rewriter, as_floats(rewriter, scales, types.f32), (*before, 1, *after))
         runs = stretched(rewriter, wide, (*before, x.type.size // scales.type.size, *after))
-        return rewriter.emit(ops.mulf, as_floats(rewriter, x, types.f32), reshaped(rewriter, runs, x.type.shape))
+        return rewriter.emit(
+            ops.mulf, as_floats(rewriter, x, types.f32), reshaped(rewriter, runs, x.type.shape)
+        )
 
     rank = len(op["lhs"].type.shape)
     lhs, rhs = scaled(op["lhs"], op["lhs_scale"], rank - 1), scaled(op["rhs"], op["rhs_scale"], rank - 2)
@@ -68,28 +79,45 @@ def divide_in_float32(op: Op, rewriter: Rewriter) -> Replacement:
     return as_floats(rewriter, quotient, op.result.type.element)
 
 
-@rule(ops.select)
-def recognise_modulo(op: Op, rewriter: Rewriter) -> Replacement:
-    """This is Python's %, which is easier to follow as one op"""
-
-    def made(value: Value, spec: object, **fields: object) -> Op | None:
-        maker = rewriter.definition(value)
-        return maker if maker and maker.spec is spec and all(maker[k] == v for k, v in fields.items()) else None
-
-    remainder, wrong = op["if_false"], made(op["condition"], ops.andi)
-    division = made(remainder, ops.remi, signedness="signed")
-    if not division or not wrong or not made(op["if_true"], ops.addi, lhs=remainder, rhs=division["rhs"]):
+@rule(ops.reduce)
+def reduce_one_element(op: Op, rewriter: Rewriter) -> Replacement:
+    """There is nothing to combine along an axis of size 1"""
+    if op.operands[0].type.shape[op["dim"]] > 1:
         return None
-    negative = made(wrong["lhs"], ops.cmpi, predicate="less_than", signedness="signed")
-    nonzero = made(wrong["rhs"], ops.cmpi, predicate="not_equal", lhs=remainder)
-    if not negative or not nonzero or {rewriter.number(negative["rhs"]), rewriter.number(nonzero["rhs"])} != {0}:
-        return None
-    signs = made(negative["lhs"], ops.xori, lhs=remainder, rhs=division["rhs"])
-    return signs and rewriter.emit(ops.modi, *division.operands)
+    return [reshaped(rewriter, x, op.result.type.shape) for x in op.operands]
 
 
-PASS = Pass.from_rules(
-    "expand",
-    "Writes packing, inserting and the rarer products with simpler ops.",
-    *(repack_by_shifts, insert_by_select, widen_product, scale_operands, divide_in_float32, recognise_modulo),
-)
+def _made(value: Value, spec: OpSpec, rewriter: Rewriter, **fields: object) -> Op | None:
+    maker = rewriter.definition(value, spec)
+    return maker if maker and all(maker[name] == field for name, field in fields.items()) else None
+
+
+def _against_zero(mask: Value, predicate: str, rewriter: Rewriter) -> Value | None:
+    """The signed integers that `mask` compares with 0."""
+    test = _made(mask, ops.cmpi, rewriter, predicate=predicate, signedness="signed")
+    return test["lhs"] if test and rewriter.number(test["rhs"]) == 0 else None
+
+
+def expand(function: Function, context: Context) -> Function:
+    ranges = cache(lambda: Ranges(function))
+
+    @rule(ops.select)
+    def recognise_modulo(op: Op, rewriter: Rewriter) -> Replacement:
+        """This is Python's %, which is easier to follow as one op"""
+        rest, wrong = op["if_false"], op["condition"]
+        division = _made(rest, ops.remi, rewriter, signedness="signed")
+        if not division or not _made(op["if_true"], ops.addi, rewriter, lhs=rest, rhs=division["rhs"]):
+            return None
+        if tests := _made(wrong, ops.andi, rewriter):
+            signs = _against_zero(tests["lhs"], "less_than", rewriter)
+            differ = signs and _made(signs, ops.xori, rewriter, lhs=rest, rhs=division["rhs"])
+            found = bool(differ) and _against_zero(tests["rhs"], "not_equal", rewriter) is rest
+        else:
+            found = _against_zero(wrong, "less_than", rewriter) is rest and ranges()[division["rhs"]].low >= 0
+        return rewriter.emit(ops.modi, *division.operands) if found else None
+
+    rules = [repack_by_shifts, insert_by_select, widen_product, scale_operands, divide_in_float32]
+    return rewrite(function, [*rules, reduce_one_element, recognise_modulo], context.remarks)
+
+
+PASS = Pass("expand", "Writes packing, inserting and the rarer products with simpler ops.", expand)

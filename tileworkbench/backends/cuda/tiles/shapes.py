@@ -6,14 +6,18 @@ Shape = tuple[int, ...]
 
 
 def reshaped(builder: Builder, x: Value, shape: Shape) -> Value:
-    return x if x.type.shape == shape else builder.emit(ops.reshape, x, type=types.tile(x.type.element, shape))
+    return (
+        x if x.type.shape == shape else builder.emit(ops.reshape, x, type=types.tile(x.type.element, shape))
+    )
 
 
 def stretched(builder: Builder, x: Value, shape: Shape, axis: int | None = None) -> Value:
     """`x` broadcast to `shape`: a scalar, a tile of the same rank, or a flat tile laid along `axis`."""
     if axis is not None or len(x.type.shape) != len(shape):
         x = reshaped(builder, x, tuple(x.type.size if k == axis else 1 for k in range(len(shape))))
-    return x if x.type.shape == shape else builder.emit(ops.broadcast, x, type=types.tile(x.type.element, shape))
+    return (
+        x if x.type.shape == shape else builder.emit(ops.broadcast, x, type=types.tile(x.type.element, shape))
+    )
 
 
 def resized(builder: Builder, x: Value, element: types.Scalar, signedness: str = "signed") -> Value:

@@ -28,7 +28,13 @@ def _multiplies(loop: Op) -> bool:
 @rule(ops.for_)
 def unroll_short_loop(op: Op, rewriter: Rewriter) -> Replacement:
     lower, upper, step = (rewriter.number(bound) for bound in op.operands[:3])
-    if lower is None or upper is None or step is None or step <= 0 or (op["unsigned"] and min(lower, upper) < 0):
+    if (
+        lower is None
+        or upper is None
+        or step is None
+        or step <= 0
+        or (op["unsigned"] and min(lower, upper) < 0)
+    ):
         return None
     counters, body = range(int(lower), int(upper), int(step)), op.regions[0]
     small = len(counters) <= _MOST_TRIPS and len(counters) * sum(1 for _ in body.walk()) <= _MOST_OPS
@@ -82,10 +88,14 @@ def _overlapped(op: Op, loads: list[Op], depth: int, rewriter: Rewriter) -> Op:
         arms[0].ops += copied
         for arm, values in zip(arms, (end.operands, carried)):
             arm.op(ops.yield_, (), values)
-        carried = list(inner.op(ops.if_, fresh(args[1:]), exists, regions=[arm.block() for arm in arms]).results)
+        carried = list(
+            inner.op(ops.if_, fresh(args[1:]), exists, regions=[arm.block() for arm in arms]).results
+        )
     inner.op(ops.continue_, (), carried)
     bounds = rewriter.constant(0, group.type), trips, rewriter.constant(depth, group.type)
-    return rewriter.op(ops.for_, op.results, *bounds, op["values"], unsigned=True, regions=[inner.block(args)])
+    return rewriter.op(
+        ops.for_, op.results, *bounds, op["values"], unsigned=True, regions=[inner.block(args)]
+    )
 
 
 def unroll(function: Function, context: Context) -> Function:

@@ -1,0 +1,132 @@
+import pytest
+import torch
+
+import tileworkbench.tile as ct
+from tileworkbench.ir import ops, thread_ops
+
+Size = ct.Constant[int]
+
+
+@ct.kernel
+def double(x, out, M: Size, N: Size):
+    at = (ct.bid(0), ct.bid(1))
+    ct.store(out, at, ct.load(x, at, (M, N), padding_mode=ct.PaddingMode.ZERO) * 2)
+
+
+def doubled(agrees, x, tile, out=None):
+    grid = tuple(ct.cdiv(n, size) for n, size in zip(x.shape, tile))
+    return agrees(double, grid, x, torch.zeros_like(x) if out is None else out, *tile)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.int64])
+def test_aligned_rows_move_in_vectors_without_a_branch(agrees, count, dtype):
+    compilation = doubled(agrees, (torch.randn(9, 80) * 9).to(dtype), (8, 64))
+    assert count(compilation, thread_ops.load_vector) == count(compilation, thread_ops.store_vector) == 1
+    assert not count(compilation, ops.if_)
+
+
+def test_an_odd_size_keeps_its_vectors_and_its_neighbours(agrees, count):
+    x, out = torch.randn(5, 72).half(), torch.ones(5, 72).half()
+    compilation = doubled(agrees, x[:, :67], (4, 64), out[:, :67])
+    assert count(compilation, thread_ops.load_vector) == count(compilation, ops.load_ptr_tko) == 1
+
+
+def test_misaligned_rows_have_an_unmasked_path(agrees):
+    compilation = doubled(agrees, torch.randn(9, 131).half(), (4, 128))
+    loads = [op for op in compilation.stages[-1].function.ops if op.spec is ops.load_ptr_tko]
+    assert [load["mask"] is None for load in loads] == [True, False]
+
+
+@pytest.mark.parametrize("shift", [-3, 1, 8])
+def test_a_shifted_gather_is_aligned_loads(agrees, count, shift):
+    @ct.kernel
+    def shifted(x, out):
+        ct.store(
+            out,
+            ct.bid(0),
+            ct.gather(x, ct.bid(0) * 512 + ct.arange(512, dtype=ct.int32) + shift, padding_value=7),
+        )
+
+    x = torch.randn(1029).bfloat16()
+    assert count(agrees(shifted, (3,), x, torch.zeros_like(x)), thread_ops.load_vector) == 1
+
+
+def test_rows_chosen_by_a_tile_are_gathered_in_vectors(agrees, count):
+    @ct.kernel
+    def rows(table, ids, out):
+        chosen = ct.load(ids, 0, (8,))[:, None]
+        ct.store(out, (0, 0), ct.gather(table, (chosen, ct.arange(64, dtype=ct.int32)[None])))
+
+    ids = torch.tensor([3, -1, 0, 9, 4, 4, 1, 2], dtype=torch.int32)
+    compilation = agrees(rows, (1,), torch.randn(5, 48), ids, torch.ones(8, 64))
+    assert count(compilation, thread_ops.load_vector) and not count(compilation, thread_ops.shared_store)
+
+
+def test_a_flat_index_taken_apart_is_still_contiguous(agrees, count):
+    @ct.kernel
+    def flat(x, out):
+        i = ct.bid(0) * 256 + ct.arange(256, dtype=ct.int32)
+        ct.scatter(out, (i // x.shape[1], i % x.shape[1]), ct.gather(x, (i // x.shape[1], i % x.shape[1])))
+
+    compilation = agrees(flat, (2,), torch.randn(7, 48), torch.zeros(7, 48))
+    assert count(compilation, thread_ops.store_vector) and not count(compilation, ops.store_ptr_tko)
+
+
+@pytest.mark.parametrize("index", [ct.int8, ct.uint8, ct.int16])
+def test_an_index_that_wraps_round_is_not_taken_for_contiguous(agrees, index):
+    @ct.kernel
+    def wrapping(x, out, start):
+        ct.store(out, 0, ct.gather(x, (ct.arange(512, dtype=ct.int32) + start * 4 + 101).astype(index)))
+
+    agrees(wrapping, (1,), torch.randn(700), torch.zeros(512), 5)
+
+
+def test_undetermined_padding_and_tiles_outside_are_zero(agrees):
+    @ct.kernel
+    def total(x, out):
+        ct.store(out, ct.bid(0), ct.sum(ct.load(x, ct.bid(0) - 1, (64,)), keepdims=True))
+
+    with pytest.warns(RuntimeWarning, match="wholly outside"):
+        agrees(total, (4,), torch.arange(70.0), torch.ones(4))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float64])
+def test_a_transpose_changes_threads_once(agrees, count, dtype):
+    @ct.kernel
+    def transpose(x, out):
+        ct.store(out, (0, 0), ct.load(x, (0, 0), (64, 128)).transpose())
+
+    compilation = agrees(
+        transpose, (1,), (torch.rand(64, 112) * 99).to(dtype), torch.zeros(112, 64, dtype=dtype)
+    )
+    assert count(compilation, thread_ops.barrier) == (3 if dtype is torch.float64 else 1)
+
+
+def test_blocks_share_a_warp_and_the_last_group_is_cut_short(agrees):
+    compilation = doubled(agrees, torch.randn(37, 16), (1, 16))
+    assert compilation.stages[-1].function.team.threads < 32
+
+
+@pytest.mark.parametrize("steps", [0, 3, 9])
+def test_a_loop_starts_several_loads_together(agrees, steps):
+    @ct.kernel
+    def total(x, out, steps):
+        acc = ct.zeros((1024,), ct.float32)
+        for i in range(1, 2 * steps, 2):
+            acc = acc * 2 + ct.load(x, i, (1024,))
+        ct.store(out, 0, acc)
+
+    compilation = agrees(total, (1,), torch.randn(18 * 1024).half(), torch.ones(1024), steps)
+    assert any("start together" in remark.message for stage in compilation.stages for remark in stage.remarks)
+
+
+@pytest.mark.parametrize("width", [2, 512, 513, 768, 770, 1000, 1024])
+def test_a_short_row_skips_its_padding(agrees, width):
+    @ct.kernel
+    def softmax(x, out):
+        row = ct.load(x, (ct.bid(0), 0), (1, 1024), padding_mode=ct.PaddingMode.NEG_INF)
+        e = ct.exp(row - ct.max(row))
+        ct.store(out, (ct.bid(0), 0), e / ct.sum(e))
+
+    compilation = agrees(softmax, (2,), torch.randn(2, width), torch.zeros(2, width), tolerance=1e-6)
+    assert any("skip the rest" in remark.message for stage in compilation.stages for remark in stage.remarks)

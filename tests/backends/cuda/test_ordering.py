@@ -1,0 +1,101 @@
+import pytest
+import torch
+
+import tileworkbench as tw
+import tileworkbench.tile as ct
+from tileworkbench import interpreter, runtime
+from tileworkbench.ir import thread_ops
+from tileworkbench.ir.rewriter import rewrite, rule
+
+ACQUIRE, RELEASE = ct.MemoryOrder.ACQUIRE, ct.MemoryOrder.RELEASE
+
+
+def test_an_update_in_place_needs_no_barrier(agrees, count):
+    @ct.kernel
+    def increment(x):
+        ct.store(x, 0, ct.load(x, 0, (4096,)) + 1)
+
+    assert not count(agrees(increment, (1,), torch.randn(4096)), thread_ops.barrier)
+
+
+def test_reading_what_other_threads_stored_needs_one(agrees, count):
+    @ct.kernel
+    def reverse(x, out):
+        ct.store(x, 0, ct.arange(4096, dtype=ct.int32))
+        ct.store(out, 0, ct.gather(x, 4095 - ct.arange(4096, dtype=ct.int32)))
+
+    x = torch.zeros(4096, dtype=torch.int32)
+    assert count(agrees(reverse, (1,), x, x.clone()), thread_ops.barrier) == 1
+
+
+def test_a_lock_protects_a_tile(agrees):
+    @ct.kernel
+    def locked(lock, total):
+        while ct.atomic_cas(lock, 0, 0, 1, memory_order=ACQUIRE) == 1:
+            pass
+        ct.store(total, 0, ct.load(total, 0, (2048,)) + ct.bid(0))
+        ct.atomic_xchg(lock, 0, 0, memory_order=RELEASE)
+
+    agrees(locked, (5,), torch.zeros(1, dtype=torch.int32), torch.zeros(2048, dtype=torch.int32))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.float16, torch.float32, torch.float64])
+def test_an_atomic_happens_once_and_all_threads_get_its_result(agrees, dtype):
+    @ct.kernel
+    def take(counters, x, out):
+        old = ct.atomic_add(counters, ct.arange(4, dtype=ct.int32), 3)
+        ct.store(out, (0, 0), ct.load(x, (0, 0), (4, 1024)) + old[:, None])
+
+    x = torch.ones(4, 1024, dtype=dtype)
+    agrees(take, (1,), torch.arange(4).to(dtype), x, torch.zeros_like(x))
+
+
+def test_only_earlier_writes_make_a_release_fence():
+    @ct.kernel
+    def publish(x, flag, WRITES: ct.Constant[bool]):
+        tile = ct.load(x, 0, (64,))
+        if WRITES:
+            ct.store(x, 0, tile + 1)
+        ct.atomic_add(flag, 0, ct.sum(tile))
+
+    x = torch.zeros(64)
+    texts = [tw.compile(publish, (x, x, writes), backend="cuda").cuda for writes in (False, True)]
+    assert [text.count("fence.acq_rel.gpu") for text in texts] == [0, 1]
+
+
+def test_the_interpreter_finds_each_missing_barrier():
+    @ct.kernel
+    def turn(x, out, times):
+        tile = ct.load(x, (0, 0), (64, 64))
+        for _ in range(times):
+            tile = tile + tile.transpose()
+        ct.store(out, (0, 0), tile)
+
+    args = torch.randn(64, 64), torch.zeros(64, 64), 2
+    function = tw.compile(turn, args, backend="cuda").stages[-1].function
+    barriers = [op for op in function.ops if op.spec is thread_ops.barrier]
+    assert len(barriers) == 2
+    for dropped in barriers:
+        broken = rewrite(
+            function, [rule(thread_ops.barrier)(lambda op, _, it=dropped: () if op is it else None)]
+        )
+        with pytest.raises(interpreter.Fault, match="no barrier since") as caught:
+            interpreter.run(broken, (1,), *runtime.host_arguments(turn, args))
+        assert caught.value.kind == "race" and "transpose" in caught.value.loc.source()
+
+
+def test_the_interpreter_finds_a_copy_that_is_read_too_soon():
+    @ct.kernel
+    def square(x, out):
+        acc = ct.zeros((32, 32), ct.float32)
+        for k in range(x.shape[0] // 32):
+            acc = ct.mma(ct.load(x, (0, k), (32, 32)), ct.load(x, (k, 0), (32, 32)), acc)
+        ct.store(out, (0, 0), acc)
+
+    args = torch.randn(128, 128).half(), torch.zeros(32, 32)
+    function = tw.compile(square, args, backend="cuda").stages[-1].function
+    hasty = rewrite(
+        function, [rule(thread_ops.await_copies)(lambda op, _: op.replace(pending=op["pending"] + 1))]
+    )
+    with pytest.raises(interpreter.Fault, match="still on its way"):
+        interpreter.run(hasty, (1,), *runtime.host_arguments(square, args))
