@@ -225,6 +225,7 @@ def test_a_cell_shows_the_verdict():
     names = {"softmax": softmax_with("zero padding"), "reference": reference, "x": torch.randn(1, 32)}
     report = tw.run_cell("tw.verify(softmax, reference, (x,))", "--no-timing", names)
     assert report.failed and report.verdict.outcome == "FAILED"
+    assert report.value.figure().get_suptitle() == "ragged 32 → 29"
 
 
 def test_mistaken_calls():

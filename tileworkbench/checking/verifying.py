@@ -17,6 +17,7 @@ from tileworkbench.checking.variation.inputs import Inputs, parameter_names
 from tileworkbench.checking.variation.shrinking import shrunk
 from tileworkbench.checking.variation.variants import AS_GIVEN, Maker, Variant
 from tileworkbench.checking.variation.verifier import Verifier
+from tileworkbench.display.figures import plain
 from tileworkbench.display.results import Shown, reported
 from tileworkbench.display.text import counted
 from tileworkbench.runtime.progress import Progress
@@ -96,8 +97,11 @@ class Verification(Shown):
     def figure(self) -> "Figure | None":
         """The error map of the case that first failed, which shows a pattern better than the smallest."""
         case = self.cases[-1] if self.smallest else self._explained()
-        check = None if case is None else case.check
-        return None if check is None or check.status == "passed" else check.figure()
+        if case is None or case.check is None or case.check.status == "passed":
+            return None
+        if (figure := case.check.figure()) is not None:
+            figure.suptitle(plain(f"{case.kind} {case.description}"), x=0.01, ha="left", fontsize=8.5)
+        return figure
 
     def records(self) -> list[dict[str, Any]]:
         return [case.record() for case in self.cases]
