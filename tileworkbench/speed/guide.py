@@ -26,7 +26,7 @@ Array = np.ndarray[Any, Any]
 
 def default_trials(size: int) -> int:
     """A fifth of a space, within bounds."""
-    return min(max(size // 5, FEWEST_TRIALS), MOST_TRIALS)
+    return min(max(size // 5, FEWEST_TRIALS), MOST_TRIALS, size)
 
 
 class Guide:

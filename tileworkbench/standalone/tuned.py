@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,14 +60,14 @@ def _shapes(*inputs: Any) -> Inputs:
     )
 
 
-def _kinds(inputs: Sequence[Any]) -> list[Any]:
-    """The dtype and the device of each array, in one flat list."""
-    kinds: list[Any] = []
+def _kinds(inputs: Sequence[Any]) -> Inputs:
+    """The device of the first array, and then the dtype of each."""
+    kinds: Inputs = ()
     for value in inputs:
-        if hasattr(value, "device"):
-            kinds += value.dtype, value.device
-        elif type(value) in (tuple, list):
-            kinds += _kinds(value)
+        if (dtype := getattr(value, "dtype", None)) is not None:
+            kinds = kinds + (dtype,) if kinds else (getattr(value, "device", None), dtype)
+        elif type(value) is tuple or type(value) is list:
+            kinds += _kinds(value)[bool(kinds) :]
     return kinds
 
 
@@ -103,14 +104,16 @@ class Tuned:
         self._defaults = {p.name: p.default for p in inputs if p.default is not p.empty}
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in inputs)
         self._first = {name: values[0] for name, values in self.choices.items()}
-        self._key = _shapes if key is None else self.by_name(key)
+        self._key = key or _shapes
+        self._for_key = self.picker(self._key)
+        self._count = len(inputs) if len(inputs) == self._positional else -1
         self._hits: dict[Any, Callable[..., Any]] = {}
         self._bindings: Sequence[tuple[dict[str, Any], str, Any]] = ()
         """The globals that `_hits` holds good for."""
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Every call comes through here, so a hit takes as few steps as it can."""
-        if named or not len(inputs) == len(self.input_names) == self._positional:
+        if named or len(inputs) != self._count:
             inputs = self.inputs(inputs, named)
         if substitute():  # sizes may be symbols now, and no setting changes the shape of a result
             stored = self.entries()
@@ -118,14 +121,12 @@ class Tuned:
         for namespace, name, value in self._bindings:
             if namespace.get(name) is not value:
                 self._hits.clear()
-        key = (self._key(*inputs), *_kinds(inputs))
+        key = self._key(*self._for_key(inputs)), _kinds(inputs)
         try:
-            call = self._hits[key]
-        except KeyError:
-            call = self._miss(key, inputs)
+            call = self._hits.get(key)
         except TypeError:
             raise TypeError(f"The key of {self.name} must be numbers or tuples, not {key[0]!r}.") from None
-        return call(*inputs)
+        return (call or self._miss(key, inputs))(*inputs)
 
     def _miss(self, key: Any, inputs: Inputs) -> Callable[..., Any]:
         if torch.compiler.is_dynamo_compiling():  # it must break its graph here, not trace a search
@@ -158,18 +159,19 @@ class Tuned:
             self.__signature__.bind(*given, **named)  # raises, and says why
         return (*given, *[values[name] for name in rest])
 
-    def by_name(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of all the inputs, from one of those that it names. If it names others, it gets all."""
+    def picker(self, function: Callable[..., Any]) -> Callable[[Inputs], Inputs]:
+        """Picks the inputs that a function's parameters name. If they name anything else, it picks all."""
         try:
             parameters = inspect.signature(function).parameters
         except ValueError:  # torch's own functions publish no signature
-            return function
+            return tuple
         names = [n for n, p in parameters.items() if n in self.input_names or p.default is p.empty]
-        by_position = all(parameters[name].kind is not inspect.Parameter.KEYWORD_ONLY for name in names)
-        if not set(names) <= set(self.input_names) or (by_position and tuple(names) == self.input_names):
-            return function
-        places = [(name, self.input_names.index(name)) for name in names]
-        return lambda *inputs: function(**{name: inputs[place] for name, place in places})
+        if not set(names) <= set(self.input_names):
+            return tuple
+        places = [self.input_names.index(name) for name in names]
+        if len(places) > 1:
+            return operator.itemgetter(*places)
+        return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
     def bound(self, settings: Settings) -> Callable[..., Any]:
         """The function of all the inputs, with these settings."""
@@ -179,11 +181,11 @@ class Tuned:
         return lambda *inputs: self.function(**dict(zip(self.input_names, inputs)), **settings)
 
     def case(self, inputs: Inputs) -> Case:
-        key, kinds = plain(self._key(*inputs)), _kinds(inputs)
+        key, kinds = plain(self._key(*self._for_key(inputs))), _kinds(inputs)
         return Case(
             function=self.name,
-            device=_device_name(kinds[1] if kinds else None),
-            dtypes=plain(kinds[::2]),
+            device=_device_name(kinds[0] if kinds else None),
+            dtypes=plain(kinds[1:]),
             key=key if isinstance(key, list) else [key],
         )
 
