@@ -64,16 +64,16 @@ def assert_same(actual, expected, what):
 
 
 def compare_stages(program, **options):
-    """Interprets each stage of the Tile IR, and the bytecode read back, following their tokens too."""
+    """Interprets each stage, the back end's own too, and the bytecode read back. It also follows tokens."""
     kernel, args = define(program.source, ct), program.arguments()
     compilation = tw.compile(kernel, args, arch="sm_90", **options)
-    names = {stage.function: stage.name for stage in reversed(compilation.tile_stages)}
+    names = {stage.function: stage.name for stage in reversed(compilation.stages)}
     [written] = bytecode.read(compilation.bytecode).functions
-    expected = None
+    tile_ir, expected = {written, *(stage.function for stage in compilation.tile_stages)}, None
     for function, name in [*reversed(names.items()), (written, "the bytecode")]:
         verify(function)
-        order = interpreter.TokenOrder(function, math.prod(GRID))
-        actual, gap = interpreted(function, GRID, kernel, args, order), order.gap()
+        order = interpreter.TokenOrder(function, math.prod(GRID)) if function in tile_ir else None
+        actual, gap = interpreted(function, GRID, kernel, args, order), order and order.gap()
         assert gap is None, f"After {name}, {gap}"
         expected = expected or actual
         assert_same(actual, expected, f"{name} against the front end")

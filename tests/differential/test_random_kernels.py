@@ -36,7 +36,12 @@ def run_bytecode(data, kernel, args):
 @quick
 @given(programs(), versions)
 def test_every_stage_gives_the_same_result(program, version):
-    compare_stages(program, bytecode_version=version)
+    compare_stages(program, bytecode_version=version, backend="tileiras")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_stage_of_our_back_end_gives_the_same_result(seed):
+    compare_stages(seeded(seed), backend="cuda", fallback=False)
 
 
 @quick
@@ -54,7 +59,8 @@ def test_cutiles_bytecode_gives_the_same_result(program, version):
 @settings(quick, max_examples=quick.max_examples // 5)
 @given(programs(), versions)
 def test_tileiras_accepts_the_bytecode(program, version):
-    compilation = tw.compile(define(program.source, ct), program.arguments(), bytecode_version=version)
+    kernel, args = define(program.source, ct), program.arguments()
+    compilation = tw.compile(kernel, args, bytecode_version=version, backend="tileiras", fallback=False)
     assert compilation.cubin.startswith(b"\x7fELF")
 
 
