@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ..ir import Op, Value
 from ..ir.numerics import Array
+from .access import Access
 from .batch import Batch
 from .faults import Fault, Position, TileOutside
 from .memory import Memory
 from .printing import Printer
 from .shared_memory import SharedMemory
-
-if TYPE_CHECKING:
-    from .access import Access
 
 
 class Monitor:

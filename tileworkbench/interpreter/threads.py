@@ -7,10 +7,11 @@ import numpy as np
 from ..ir import Op, OpSpec, thread_ops, types
 from ..ir.numerics import Array, from_bits, held_dtype, to_bits
 from ..ir.thread_ops import ANY_SKEW, WARP
-from .access import Access, through_pointers
+from .access import Access
 from .batch import Batch
 from .context import Context, Step
 from .faults import Fault
+from .pointers import through_pointers
 from .shared_memory import Race
 
 _OUR_FAULT = "This is a fault of the back end, not of the kernel."

@@ -10,9 +10,10 @@ import numpy as np
 from ..ir import Op, Trait, ops
 from ..ir.numerics import Array, representable
 from . import atomics
-from .access import Access, through_pointers
+from .access import Access
 from .batch import Batch
 from .context import Context, Step
+from .pointers import through_pointers
 from .views import Tiling, setting
 
 # Undetermined padding reads as zero here and as garbage on a GPU; `tw.debug` finds code that relies on it.

@@ -12,11 +12,12 @@ import numpy as np
 
 from ..ir import Op, types
 from ..ir.numerics import Array, held_dtype
-from .access import Access, Part, Partition, runs, through_pointers, verb
+from .access import Access, Part, Partition, runs, verb
 from .batch import Batch, first_true
 from .context import Context, Step
 from .faults import Fault, TileOutside
 from .memory import TAG_SHIFT
+from .pointers import through_pointers
 
 
 def _columns(scalars: Sequence[Array], lanes: int = 1) -> Array:
