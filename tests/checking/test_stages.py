@@ -1,5 +1,7 @@
 """`tw.check_stages`."""
 
+from unittest import mock
+
 import pytest
 import torch
 
@@ -47,15 +49,44 @@ def test_a_failing_kernel_is_reported_not_raised(randn):
 
 
 @pytest.mark.gpu
-def test_a_wrong_result_on_the_gpu_alone_is_the_back_ends(kernels, monkeypatch):
-    def faulty(*args, launch=stages.poisoned_launch):
-        run = launch(*args)
-        run.arrays["out"][5] += 1
-        return run
+@pytest.mark.parametrize(("faulty", "sound"), [("cuda", "tileiras"), ("tileiras", "cuda")])
+def test_a_wrong_result_on_the_gpu_alone_is_that_back_ends(kernels, faulty, sound):
+    def on_gpu(runner, launch=stages._Runner.on_gpu):
+        evidence = launch(runner)
+        evidence.launches[0].tensors["out"][5] += runner.launch.compilation.backend == faulty
+        return evidence
 
-    monkeypatch.setattr(stages, "poisoned_launch", faulty)
     x = torch.ones(64, device="cuda")
-    assert tw.check_stages(kernels.add, (4,), (x, x, x.clone(), 16), 2 * x).culprit == "back end"
+    with mock.patch.object(stages._Runner, "on_gpu", on_gpu):
+        result = tw.check_stages(kernels.add, (4,), (x, x, x.clone(), 16), 2 * x)
+    assert (result.culprit, result.backend) == ("back end", faulty) and f"backend='{sound}'" in result.summary
+
+
+@pytest.mark.parametrize("backend", [None, "cuda", "tileiras"])
+def test_both_back_ends_are_tried_unless_one_is_named(kernels, randn, backend):
+    x = randn(4, 20)
+    args = x, torch.empty_like(x), 32, ct.PaddingMode.NEG_INF
+    result = tw.check_stages(kernels.softmax, (4,), args, lambda: x.softmax(1), backend=backend)
+    tried = {(record["backend"], record["stage"]) for record in result.records()}
+    assert result.status == "passed"
+    assert (("cuda", "threads") in tried, ("tileiras", "planning") in tried) == (
+        backend != "tileiras",
+        backend != "cuda",
+    )
+
+
+def test_a_wrong_stage_of_a_back_end_is_named_with_it(kernels):
+    def interpret(runner, function, has_tokens=True, run=stages._Runner.interpret):
+        evidence = run(runner, function, has_tokens=has_tokens)
+        evidence.launches[0].tensors["out"][5] += not has_tokens
+        return evidence
+
+    x = torch.ones(64)
+    with mock.patch.object(stages._Runner, "interpret", interpret):
+        result = tw.check_stages(kernels.add, (4,), (x, x, x.clone(), 16))
+    assert (result.culprit, result.backend) == ("pass", "cuda") and result.headline.endswith(
+        "of the back end cuda"
+    )
 
 
 def test_a_pass_that_cuts_a_token_is_named():

@@ -1,14 +1,16 @@
 """`tw.check_stages`: runs every stage of a kernel and the GPU, to find where its result first goes wrong."""
 
+import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from tileworkbench import bytecode, debugger, interpreter, runtime
+from tileworkbench import backends, bytecode, debugger, interpreter, runtime, toolchain
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.checking.evidence import Evidence
 from tileworkbench.checking.judging import judge
@@ -18,7 +20,7 @@ from tileworkbench.checking.result import Check
 from tileworkbench.display.results import Shown, reported
 from tileworkbench.display.text import first_line, table
 from tileworkbench.ir import Function
-from tileworkbench.ir.errors import TileError, TileInternalError
+from tileworkbench.ir.errors import TileError, TileInternalError, TileUnsupportedFeatureError
 from tileworkbench.runtime import sandbox
 
 if TYPE_CHECKING:
@@ -35,26 +37,37 @@ class Step:
     passed: bool
     note: str
     check: Check | None = None
+    backend: str | None = None
+    """The back end that the stage belongs to, if it is not common to all."""
 
 
 @dataclass(repr=False, eq=False)
 class StageCheck(Shown):
-    """The result of `tw.check_stages`. `culprit` is "kernel", "pass", "back end", or None if all agree."""
+    """The result of `tw.check_stages`. `culprit` is "kernel", "pass", "back end", or None if all agree.
+
+    `steps` are those of the back end that a launch would use, and `other_steps` the other one's own.
+    """
 
     steps: list[Step] = field(default_factory=list)
     culprit: str | None = None
     notes: list[str] = field(default_factory=list)
+    other_steps: list[Step] = field(default_factory=list)
 
     kind = "Stages"
 
     @property
     def first(self) -> Step | None:
         """The first step that diverges."""
-        return next((step for step in self.steps if not step.passed), None)
+        return next((step for step in (*self.steps, *self.other_steps) if not step.passed), None)
 
     @property
     def stage(self) -> str | None:
         return self.first.name if self.first else None
+
+    @property
+    def backend(self) -> str | None:
+        """The back end in whose own stages, or GPU code, results first diverge."""
+        return self.first.backend if self.first and self.culprit != "kernel" else None
 
     @property
     def passed(self) -> bool:
@@ -62,7 +75,7 @@ class StageCheck(Shown):
 
     @property
     def doubts(self) -> list[str]:
-        return self.steps[0].check.doubts if self.judged and self.steps[0].check else []
+        return self.steps[0].check.doubts if self.steps and self.steps[0].check is not None else []
 
     @property
     def judged(self) -> bool:
@@ -73,12 +86,14 @@ class StageCheck(Shown):
         if self.passed:
             return "Every stage agrees" + f", but it is suspect: {'; '.join(self.doubts)}" * bool(self.doubts)
         where = "the bytecode writer" if self.stage == BYTECODE else f"the pass '{self.stage}'"
-        return f"Results first diverge in {where if self.culprit == 'pass' else f'the {self.culprit}'}"
+        if self.culprit != "pass":
+            return f"Results first diverge in the {self.culprit} {self.backend or ''}".rstrip()
+        return f"Results first diverge in {where}" + f" of the back end {self.backend}" * bool(self.backend)
 
     def details(self) -> list[str]:
-        rows = [
-            ["stage", "", "result"],
-            *([s.name, "ok" if s.passed else "DIFFERS", s.note] for s in self.steps),
+        rows = [["back end", "stage", "", "result"]] + [
+            [step.backend or "", step.name, "ok" if step.passed else "DIFFERS", step.note]
+            for step in (*self.steps, *self.other_steps)
         ]
         shown = self.first or (self.steps[0] if self.doubts else None)
         explanation = shown.check.details() if shown and shown.check is not None else []
@@ -89,7 +104,10 @@ class StageCheck(Shown):
         return self.first.check.figure() if self.first and self.first.check is not None else None
 
     def records(self) -> list[dict[str, Any]]:
-        return [{"stage": step.name, "passed": step.passed, "note": step.note} for step in self.steps]
+        return [
+            {"stage": step.name, "backend": step.backend, "passed": step.passed, "note": step.note}
+            for step in (*self.steps, *self.other_steps)
+        ]
 
 
 @dataclass(frozen=True)
@@ -106,14 +124,14 @@ class _Runner:
             self.launch.kernel, self.launch.grid, sandbox.copy(self.launch.args, to_host=to_host)
         )
 
-    def interpret(self, function: Function) -> Evidence:
+    def interpret(self, function: Function, *, has_tokens: bool = True) -> Evidence:
         launch = self._on_copies(to_host=True)
-        order = interpreter.TokenOrder(function, math.prod(launch.grid))
+        order = interpreter.TokenOrder(function, math.prod(launch.grid)) if has_tokens else None
         with poisoned_outputs(launch, self.partial) as evidence:
             interpreter.run(
                 function, launch.grid, *runtime.host_arguments(launch.kernel, launch.args), monitor=order
             )
-        if gap := order.gap():
+        if order and (gap := order.gap()):
             raise TileInternalError(f"a token is missing: {gap}", gap.later.loc)
         return evidence
 
@@ -128,12 +146,6 @@ class _Runner:
         return evidence
 
 
-def _functions(compilation: Any) -> Iterator[tuple[str, Function]]:
-    for stage in compilation.stages:
-        yield stage.name, stage.function
-    yield BYTECODE, bytecode.read(compilation.bytecode).functions[0]
-
-
 def _against_reference(name: str, evidence: Evidence, expected: Expected | None) -> Step:
     if expected is None:
         return Step(name, True, "no reference given: later stages are compared with this one")
@@ -146,9 +158,11 @@ def _against_reference(name: str, evidence: Evidence, expected: Expected | None)
     )
 
 
-def _against_front_end(name: str, execute: Callable[[], Evidence], baseline: Expected) -> Step:
+def _against_front_end(baseline: Expected, name: str, execute: Callable[[], Evidence]) -> Step:
     try:
         evidence = execute()
+    except toolchain.ToolchainMissing as error:
+        return Step(name, True, f"not tried: {error.message}")
     except TileError as error:
         return Step(name, False, first_line(error))
     tensors = evidence.launches[0].tensors
@@ -161,6 +175,47 @@ def _against_front_end(name: str, execute: Callable[[], Evidence], baseline: Exp
     return Step(name, check.passed, note, check)
 
 
+def _steps(runner: _Runner, baseline: Expected, *, shared: bool) -> list[Step]:
+    """One back end's stages after the front end, its bytecode and its GPU code; or only what is its own."""
+    compilation = runner.launch.compilation
+    owned = {each.name for each in backends.BACKENDS[str(compilation.backend)].passes}
+    against = functools.partial(_against_front_end, baseline)
+    steps: list[Step] = []
+    for previous, stage in itertools.pairwise(compilation.stages):
+        is_tile_ir = any(stage is each for each in compilation.tile_stages)
+        backend = compilation.backend if stage.name in owned or not is_tile_ir else None
+        if not shared and not backend:
+            continue
+        if stage.function is previous.function:
+            step = Step(stage.name, not steps or steps[-1].passed, "IR unchanged")
+        else:
+            step = against(
+                stage.name, functools.partial(runner.interpret, stage.function, has_tokens=is_tile_ir)
+            )
+        steps.append(dataclasses.replace(step, backend=backend))
+    if shared or owned:
+        (decoded, *_) = bytecode.read(compilation.bytecode).functions
+        step = against(BYTECODE, functools.partial(runner.interpret, decoded))
+        steps.append(step if shared else dataclasses.replace(step, backend=compilation.backend))
+    if runner.launch.device == "cuda":
+        steps.append(dataclasses.replace(against(GPU, runner.on_gpu), backend=compilation.backend))
+    return steps
+
+
+def _add_other_backends(result: StageCheck, runner: _Runner, baseline: Expected) -> None:
+    launch = runner.launch
+    for name in sorted(backends.BACKENDS.keys() - {launch.compilation.backend}):
+        options = {**runner.options, "backend": name, "fallback": False}
+        try:
+            with runtime.compile_options(**options):
+                other = _Runner(
+                    runtime.prepare(launch.kernel, launch.grid, launch.args), options, runner.partial
+                )
+            result.other_steps += _steps(other, baseline, shared=False)
+        except TileUnsupportedFeatureError as error:
+            result.notes.append(f"Not compared with {name}: {error.message}")
+
+
 @reported
 def check_stages(
     kernel: Any,
@@ -171,13 +226,16 @@ def check_stages(
     rtol: float | None = None,
     atol: float | None = None,
     partial: bool = False,
+    backend: str | None = None,
     **compile_options: Any,
 ) -> StageCheck:
     """Says where a kernel's result first goes wrong: in the kernel itself, in a pass, or in the back end.
 
     The IR of every stage, and the bytecode read back, run on the interpreter; if the arrays are on a GPU, so
     does the cubin. Each runs on its own copies, and a stage whose tokens leave two dependent accesses
-    unordered fails too. `reference`, `rtol`, `atol` and `partial` are as for `tw.check`;
+    unordered fails too. Both back ends are tried, unless `backend` names one.
+
+    `reference`, `rtol`, `atol` and `partial` are as for `tw.check`;
     `compile_options`, such as `extra_passes` or `planning`, are those of `tw.compile`.
 
     >>> import torch
@@ -190,32 +248,26 @@ def check_stages(
     """
     require_kernel(kernel, "tw.check_stages")
     criteria = Criteria(rtol, atol, partial)
+    compile_options["backend"] = backend
     with runtime.compile_options(**compile_options):
         runner = _Runner(runtime.prepare(kernel, grid, args), compile_options, partial)
     if on_gpu := runner.launch.device == "cuda":
         torch.cuda.synchronize()
-    (name, previous), *later = _functions(runner.launch.compilation)
+    front_end = runner.launch.compilation.tile_stages[0]
     try:
-        evidence = runner.interpret(previous)
+        evidence = runner.interpret(front_end.function)
     except TileError as error:
-        return StageCheck([Step(name, False, first_line(error))], "kernel", [str(error)])
+        return StageCheck([Step(front_end.name, False, first_line(error))], "kernel", [str(error)])
     expected = None if reference is None else expected_of(bound(reference, kernel, args), criteria)
-    result = StageCheck([_against_reference(name, evidence, expected)])
+    result = StageCheck([_against_reference(front_end.name, evidence, expected)])
     baseline = Expected(
         _changed(evidence.launches[0], runner.launch), criteria=Criteria(rtol, atol, partial=True)
     )
-    for name, function in later:
-        if function is previous:
-            result.steps.append(Step(name, result.steps[-1].passed or len(result.steps) == 1, "IR unchanged"))
-        else:
-            result.steps.append(
-                _against_front_end(name, functools.partial(runner.interpret, function), baseline)
-            )
-        previous = function
-    if on_gpu:
-        result.steps.append(_against_front_end(GPU, runner.on_gpu, baseline))
-    else:
-        result.notes.append("The back end was not tried: the arrays are not on a GPU.")
+    result.steps += _steps(runner, baseline, shared=True)
+    if backend is None:
+        _add_other_backends(result, runner, baseline)
+    if not on_gpu:
+        result.notes.append("No GPU code was run: the arrays are not on a GPU.")
     _blame(result, runner.launch)
     return result
 
@@ -242,9 +294,9 @@ def _blame(result: StageCheck, run: runtime.Launch) -> None:
         ]
     elif result.stage == GPU:
         result.culprit = "back end"
-        result.notes.append(
-            "The bytecode is right on the interpreter. Try planning=False, or opt_level=0 on the kernel."
-        )
+        agreeing = [s.backend for s in (*result.steps, *result.other_steps) if s.name == GPU and s.passed]
+        advice = f"backend={agreeing[0]!r}" if agreeing else "planning=False, or opt_level=0 on the kernel"
+        result.notes.append(f"Every stage before it is right on the interpreter. Try {advice}.")
     else:
         result.culprit = "pass"
         result.notes.append("The explorer's diff of that stage shows what it changed.")

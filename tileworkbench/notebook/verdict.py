@@ -9,6 +9,7 @@ from tileworkbench.compiler import Compilation
 from tileworkbench.display.results import Status
 from tileworkbench.display.text import counted, duration, first_line
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
+from tileworkbench.ir.location import Loc
 from tileworkbench.runtime.devices import gpus
 
 from .banner import Entry, Tone, Verdict
@@ -121,12 +122,17 @@ def _few(entries: Iterable[Entry], noun: str) -> list[Entry]:
     return kept
 
 
+def _place(report: CellRecord, loc: Loc) -> str:
+    """A line of the kernel itself needs no more. That of a helper gets its name, and its cell."""
+    return loc.where(report.source.file if loc.caller else loc.file)
+
+
 def _error(report: CellRecord) -> Iterator[Entry]:
     error = report.error
     if isinstance(error, TileError):
         ran = isinstance(error, TileRuntimeError | runtime.KernelFault)
         # How a run fails depends on the device, so its message counts as a measurement.
-        place = f" on {error.loc.where(report.source.file)}" if error.loc else ""
+        place = f" on {_place(report, error.loc)}" if error.loc else ""
         title = "stopped" if ran else type(error).__name__ + place
         if report.failed_as_expected:
             yield Entry("Error", title, code=str(error), tone="bad")
@@ -136,7 +142,7 @@ def _error(report: CellRecord) -> Iterator[Entry]:
 
 def _findings(report: CellRecord) -> Iterator[Entry]:
     for finding in report.findings:
-        title = f"{finding.kind} on {finding.loc.where(report.source.file)}"
+        title = f"{finding.kind} on {_place(report, finding.loc)}"
         yield Entry("Finding", title, code=finding.details(), tone="bad")
 
 
