@@ -15,6 +15,7 @@ _EXPORTS = {
     "debugger": ("debug", "inspect"),
     "checking": ("check", "check_awkward", "check_stages", "verify"),
     "speed.benchmark": ("bench", "sweep"),
+    "speed.profiling.profiles": ("profile", "Profile"),
     "speed.tuning": ("tune",),
     "speed.space": ("Config",),
     "speed.autotuning": ("autotune",),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import time
 from types import ModuleType
 from typing import Any, cast
@@ -12,6 +13,7 @@ from tileworkbench import debugger, runtime, tile
 from tileworkbench.compiler import Compilation
 from tileworkbench.display.results import Shown
 from tileworkbench.ir.errors import TileError
+from tileworkbench.speed.profiling.profiles import Profiler
 
 from .options import Options
 from .recording import LaunchRefused, Recording
@@ -32,6 +34,7 @@ def run_cell(code: str, flags: str = "", namespace: dict[str, Any] | None = None
     if report.interrupt is not None:
         report.interrupt.add_note(report.verdict.text())
         raise report.interrupt
+    report.run_profiler()
     report.assemble()
     report.time()
     return report
@@ -43,7 +46,9 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
     started, value, refused = time.time(), None, False
     error: Exception | None = None
     interrupt: KeyboardInterrupt | None = None
-    with surroundings(options), recording.listening():
+    profiler = Profiler() if options.profile else None
+    profiled = runtime.observe(profiler) if profiler else contextlib.nullcontext()
+    with surroundings(options), recording.listening(), profiled:
         _supply_names(namespace)
         before = _products(namespace)
         try:
@@ -81,6 +86,7 @@ def execute(source: CellSource, options: Options, namespace: dict[str, Any]) -> 
         error=error,
         interrupt=interrupt,
         value=value,
+        profiler=profiler,
     )
 
 

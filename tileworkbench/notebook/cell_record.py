@@ -7,6 +7,7 @@ from tileworkbench import checking, debugger, explorer, runtime
 from tileworkbench.compiler import Compilation
 from tileworkbench.display.results import Status
 from tileworkbench.ir.errors import TileError
+from tileworkbench.speed.profiling.profiles import Profile, Profiler
 from tileworkbench.speed.timings import Timing
 
 from .options import Options
@@ -35,6 +36,9 @@ class CellRecord:
     interrupt: KeyboardInterrupt | None
     value: Any
     """The value of the last expression."""
+    profiler: Profiler | None = None
+    """Holds the launches that `--profile` has yet to profile."""
+    profile: Profile | None = None
     cubins: dict[Compilation, bytes | TileError] = field(default_factory=dict)
     timings: dict[int, Timing | Exception] = field(default_factory=dict)
     """By the line of the check whose launches were timed."""
@@ -53,9 +57,8 @@ class CellRecord:
     @property
     def heats(self) -> dict[Compilation, explorer.Heat]:
         """Where each kernel's time goes, from the latest profile of it."""
-        return {
-            each: heat for runs in self.results for each, heat in getattr(runs.shown, "heats", {}).items()
-        }
+        shown = [*(runs.shown for runs in self.results), self.profile]
+        return {each: heat for one in shown if isinstance(one, Profile) for each, heat in one.heats.items()}
 
     @property
     def devices(self) -> set[str]:

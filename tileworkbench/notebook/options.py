@@ -22,6 +22,9 @@ class Options:
     blocks: int | None = None
     strict: bool = False
     expect_failure: bool = False
+    profile: bool = False
+    counters: bool = False
+    advice: bool = False
     timing: bool = True
     planning: bool = True
     guard: bool = True
@@ -45,6 +48,7 @@ class Options:
             raise FlagError("--blocks chooses what --debug checks, so add --debug.")
         if parsed.timeout is not None and not parsed.guard:
             raise FlagError("--timeout is the guard's time limit, so drop it or --no-guard.")
+        parsed.profile |= parsed.counters or parsed.advice
         return Options(**vars(parsed))
 
 
@@ -75,6 +79,9 @@ _FLAGS = [
     _add("--blocks", type=_count, metavar="N", help="with --debug, check N blocks spread over the grid"),
     _add("--strict", action="store_true", help="a suspect result fails the cell too"),
     _add("--expect-failure", action="store_true", help="show a failure on purpose; fail if there is none"),
+    _add("--profile", action="store_true", help="show where the time goes, by line, and why"),
+    _add("--counters", action="store_true", help="profile, and read traffic, occupancy and bank conflicts"),
+    _add("--advice", action="store_true", help="profile, and try other tile sizes, hints and options"),
     _add("--no-timing", dest="timing", action="store_false", help="check, but do not time"),
     _add("--no-planning", dest="planning", action="store_false", help="add no hints to the kernel's own"),
     _add("--no-guard", dest="guard", action="store_false", help="do not try new code in a worker first"),

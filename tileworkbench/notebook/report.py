@@ -30,7 +30,7 @@ class CellFailed(Exception):
 
 
 class Report(CellRecord):
-    """A cell's record with its verdict. `assemble` and `time` add the slow parts."""
+    """A cell's record with its verdict. `run_profiler`, `assemble` and `time` add the slow parts."""
 
     @property
     def verdict(self) -> Verdict:
@@ -51,6 +51,13 @@ class Report(CellRecord):
         if self.options.expect_failure:
             return CellFailed("Nothing failed in this cell, so remove --expect-failure.")
         return None
+
+    def run_profiler(self) -> None:
+        """Profile the launches that `--profile` kept, unless the cell stopped early."""
+        if self.profiler and not (self.error or self.interrupt or self.refused):
+            self.profile = self.profiler.profile(counters=self.options.counters, advice=self.options.advice)
+        elif self.profiler:
+            self.profiler.taken.clear()
 
     def assemble(self) -> None:
         """Build the cubin of each kernel's latest compilation. This needs the toolchain, but no GPU."""

@@ -1,0 +1,71 @@
+"""Suggestions are tried before they are shown. The interpreter runs them here, so times mean nothing."""
+
+import pytest
+import torch
+
+import tileworkbench as tw
+import tileworkbench.tile as ct
+from tileworkbench import runtime
+from tileworkbench.speed import timer
+from tileworkbench.speed.profiling import advice, gathering, suggestions
+from tileworkbench.speed.profiling.profiles import Profiler
+
+
+@pytest.fixture
+def trials_of(monkeypatch):
+    monkeypatch.setattr(gathering, "assembled", lambda launch: None)
+    monkeypatch.setattr(suggestions, "HINTS", ({"occupancy": 2},))
+    quick = timer._time_on_cpu
+    monkeypatch.setattr(timer, "_time_on_cpu", lambda calls, seconds, warmup: quick(calls, 1e-4, 0))
+
+    def try_all(kernel, grid, args):
+        launch = runtime.prepare(kernel, grid, runtime.sandbox.copy(args))
+        names = {
+            name: repr(arg) if type(arg) is int else name for name, arg in zip(kernel.parameter_names, args)
+        }
+        evidence = gathering.gather(launch, count=False)[0]
+        tried = advice.try_suggestions(launch, evidence, names | {advice.KERNEL: kernel.name})
+        return {trial.change.split(",")[0]: trial for trial in tried.trials}
+
+    return try_all
+
+
+@ct.kernel
+def row_sums(x, out, M: ct.Constant[int], N: ct.Constant[int]):
+    total = ct.zeros((M, N), ct.float32)
+    for j in range(ct.cdiv(x.shape[1], N)):
+        total += ct.exp(ct.load(x, (ct.bid(0), j), (M, N)))
+    ct.atomic_add(out, ct.bid(0) * M + ct.arange(M, dtype=ct.int32), ct.sum(total, axis=1))
+
+
+def test_the_code_of_each_trial_gives_the_right_result(trials_of):
+    x = torch.rand(32, 65)[:, 1:]
+    trials = trials_of(row_sums, (4,), (x, torch.zeros(32), 8, 32))
+    assert {"M=4", "M=16", "N=16", "N=64", "occupancy=2", "fast_math=True"} <= trials.keys()
+    assert "x aligned to 16 bytes beforehand" in trials
+    assert trials["M=4"].code == "ct.launch(None, (8,), row_sums, (x, out, 4, 32))"
+    assert "N=256" not in trials, "it would sum undefined padding"
+    for trial in trials.values():
+        names = {"ct": ct, "tw": tw, "torch": torch, "row_sums": row_sums, "x": x, "out": torch.zeros(32)}
+        exec(trial.code, names)
+        torch.testing.assert_close(names["out"], x.exp().sum(1), msg=trial.change)
+
+
+@ct.kernel
+def spread(x, out, N: ct.Constant[int]):
+    i = ct.bid(0) * N + ct.arange(N, dtype=ct.int32)
+    ct.scatter(out, 2 * i, ct.gather(x, i) + N)
+
+
+def test_a_change_of_the_result_is_no_advice(trials_of):
+    trials = trials_of(spread, (2,), (torch.rand(64), torch.rand(128), 32))
+    assert [(trials[n].problem, trials[n].gain) for n in ("N=16", "N=64")] == [("another result", None)] * 2
+    assert trials["occupancy=2"].gain > 0
+
+
+def test_code_uses_the_names_of_the_function_that_launches():
+    data = torch.rand(64)
+    with runtime.observe(profiler := Profiler()):
+        ct.launch(None, (2,), spread, (data, torch.rand(128), 32))
+    [taken] = profiler.taken.values()
+    assert taken.variables == {"x": "data", "out": "out", "N": "32", advice.KERNEL: "spread"}

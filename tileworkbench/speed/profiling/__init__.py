@@ -1,0 +1,1 @@
+"""Where a kernel's time goes, and why. `profiles.py` has `tw.profile`."""

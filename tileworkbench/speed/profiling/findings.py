@@ -1,0 +1,222 @@
+"""Why a launch is slow. Each rule looks for one cause, and weighs it by the share of the time it explains."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tileworkbench.display.text import counted
+
+from . import limits, sass, shares
+from .estimates import COSTLY, PROCESSORS
+from .evidence import SECTOR, Evidence, Site
+
+LEAST_WEIGHT = 0.1
+WORTH_SPLITTING = 10_000
+"""Cycles of work in one block."""
+MANY_COLLISIONS = 64
+MANY_CONFLICTS = 0.3
+SHORT = 8e-6
+"""Seconds, of which starting and draining the GPU take about half."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A cause, at the line that causes it. `weight` is about the share of the time that it explains."""
+
+    kind: str
+    site: Site
+    weight: float
+    message: str
+
+    @property
+    def line(self) -> int:
+        return self.site.line
+
+    def __str__(self) -> str:
+        called = f" (called from line {self.site.callers[-1]})" if self.site.callers else ""
+        return f"Line {self.line}{called}, {self.kind.replace('-', ' ')}: {self.message}"
+
+
+class _Launch:
+    """The evidence, with the sums that several rules need."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.sites = evidence, evidence.sites
+        self.blame, self.issued = shares.blame(evidence), shares.issued(evidence)
+        self.traffic = {number: site.traffic for number, site in enumerate(self.sites) if site.traffic}
+        self.sectors = max(sum(each.sectors for each in self.traffic.values()), 1)
+        self.memory = sum(self.waiting(sass.MEMORY).values())
+
+    def waiting(self, unit: str) -> dict[int, float]:
+        return {site: share for (site, blamed), share in self.blame.items() if blamed == unit}
+
+    def computing(self, site: int) -> float:
+        """Where warps queue to issue, even those that wait for memory are held up by the instructions."""
+        own = sum(self.blame.get((site, unit), 0) for unit in (sass.ARITHMETIC, sass.SHARED))
+        issuing = self.evidence.issuing or 0
+        return max(own, issuing * self.issued.get(site, 0) if issuing >= limits.BOUND else 0)
+
+    def found(self, kind: str, weights: dict[int, float], message: Callable[[int], str]) -> Iterator[Finding]:
+        """One finding with all the weight, at the heaviest site."""
+        if weights:
+            site = max(weights, key=weights.__getitem__)
+            yield Finding(kind, self.sites[site], min(sum(weights.values()), 1), message(site))
+
+
+def _strided(launch: _Launch) -> Iterator[Finding]:
+    def message(site: int) -> str:
+        traffic = launch.traffic[site]
+        return (
+            f"this {traffic.verb} uses {SECTOR / traffic.spread:.0f} of the {SECTOR} bytes in each sector of "
+            f"`{traffic.array}` that it touches, because its elements are not neighbours in memory."
+        )
+
+    weights = {
+        site: launch.memory * traffic.sectors / launch.sectors * (1 - 1 / traffic.spread)
+        for site, traffic in launch.traffic.items()
+        if traffic.is_strided and traffic.collisions < MANY_COLLISIONS
+    }
+    return launch.found("strided-access", weights, message)
+
+
+def _misaligned(launch: _Launch) -> Iterator[Finding]:
+    widths: dict[int, list[int]] = {}
+    for instruction in launch.evidence.instructions:
+        if width := sass.width(instruction.opcode):
+            widths.setdefault(instruction.site, []).append(width)
+    narrow = {
+        site: max(widths[site])
+        for site, traffic in launch.traffic.items()
+        if traffic.misalignment and max(widths.get(site, [16])) <= 4 and not traffic.is_strided
+    }
+
+    def message(site: int) -> str:
+        traffic = launch.traffic[site]
+        return (
+            f"`{traffic.array}` {traffic.misalignment}, so a thread's {traffic.verb} moves "
+            f"{counted(narrow[site], 'byte')} at a time, not 16."
+        )
+
+    weights = {
+        site: (launch.blame.get((site, sass.MEMORY), 0) + launch.computing(site)) * (1 - width / 16)
+        for site, width in narrow.items()
+    }
+    return launch.found("misaligned", weights, message)
+
+
+def _contended(launch: _Launch) -> Iterator[Finding]:
+    def message(site: int) -> str:
+        traffic = launch.traffic[site]
+        return (
+            f"each element of `{traffic.array}` gets about {traffic.collisions:,.0f} updates, "
+            "which take their turns one by one."
+        )
+
+    cycles = max(sum(site.memory_cycles for site in launch.sites), 1)
+    weights = {
+        site: max(
+            launch.blame.get((site, sass.MEMORY), 0),
+            launch.memory * launch.sites[site].memory_cycles / cycles,
+        )
+        for site, traffic in launch.traffic.items()
+        if traffic.collisions >= MANY_COLLISIONS
+    }
+    return launch.found("atomic-contention", weights, message)
+
+
+def _spilling(launch: _Launch) -> Iterator[Finding]:
+    spilled = launch.evidence.spill_bytes
+    message = f"the tiles do not fit in registers, so each thread keeps {spilled:,} bytes in memory."
+    return launch.found("spill", launch.waiting(sass.SPILLS) if spilled else {}, lambda _: message)
+
+
+def _small_grid(launch: _Launch) -> Iterator[Finding]:
+    evidence = launch.evidence
+    processors = evidence.processors or PROCESSORS
+    cycles = sum(site.arithmetic_cycles + site.memory_cycles for site in launch.sites)
+    if evidence.blocks < 0.75 * processors and cycles / evidence.blocks >= WORTH_SPLITTING:
+        site = next((each for each in launch.sites if each.op == "get_tile_block_id"), launch.sites[0])
+        message = (
+            f"only {evidence.blocks} of the {processors} processors of "
+            f"{'this GPU' if evidence.processors else 'an H100'} get a block, and the rest are idle."
+        )
+        yield Finding("small-grid", site, 1 - evidence.blocks / processors, message)
+
+
+def _slow_math(launch: _Launch) -> Iterator[Finding]:
+    def message(number: int) -> str:
+        site = launch.sites[number]
+        if site.element == "f64":
+            return f"`{site.op}` works in float64, which is far slower than float32."
+        rounded = "" if site.element.startswith("i") else ", to round as the language requires"
+        return f"`{site.op}` takes about {COSTLY[site.op]} instructions an element{rounded}."
+
+    weights = {
+        number: launch.computing(number)
+        for number, site in enumerate(launch.sites)
+        if site.op in COSTLY or (site.element == "f64" and not site.is_product)
+    }
+    return launch.found("slow-math", weights, message)
+
+
+def _no_tensor_cores(launch: _Launch) -> Iterator[Finding]:
+    instructions = launch.evidence.instructions
+    uses_them = {each.site for each in instructions if sass.unit(each.opcode) == sass.TENSOR}
+
+    def misses_them(number: int, site: Site) -> bool:
+        return number not in uses_them if instructions else site.element == "f32" or site.op == "reduce"
+
+    def message(number: int) -> str:
+        site = launch.sites[number]
+        if site.op == "reduce":
+            return "this sum of products is a matrix product, but only `ct.mma` and `@` use the tensor cores."
+        if site.element == "f32":
+            return "the tensor cores multiply tfloat32 and narrower types, and these tiles are float32."
+        return "these tiles are too small for the tensor cores, or of a type that they do not take."
+
+    # The loads that feed it go through registers and shared memory only because of this.
+    products = {n: site for n, site in enumerate(launch.sites) if site.is_product and misses_them(n, site)}
+    cycles = max(sum(site.arithmetic_cycles + site.memory_cycles for site in launch.sites), 1)
+    weights = {n: max(launch.computing(n), site.arithmetic_cycles / cycles) for n, site in products.items()}
+    return launch.found("no-tensor-cores", weights, message)
+
+
+def _bank_conflicts(launch: _Launch) -> Iterator[Finding]:
+    conflicts = limits.conflict_share(launch.evidence)
+    message = (
+        f"{conflicts:.0%} of the passes through shared memory are repeats, "
+        "made because threads of a warp want different words of one bank."
+    )
+    weights = launch.waiting(sass.SHARED) if conflicts >= MANY_CONFLICTS else {}
+    return launch.found("bank-conflicts", weights, lambda _: message)
+
+
+def _symptoms(launch: _Launch) -> Iterator[Finding]:
+    """Where the time goes, for a launch that no cause explains."""
+    ask = "" if launch.evidence.counters else " Counters would show whether banks conflict."
+    messages = {
+        "memory-latency": (sass.MEMORY, "warps wait for this access, with too few others in flight."),
+        "shared-memory": (sass.SHARED, f"threads exchange elements through shared memory here.{ask}"),
+        "barriers": (sass.BARRIERS, "warps wait here for the slowest of their block."),
+        "instructions": (sass.ARITHMETIC, "this line takes the largest part of the arithmetic."),
+    }
+    for kind, (unit, message) in messages.items():
+        yield from launch.found(kind, launch.waiting(unit), lambda _, message=message: message)  # type: ignore[misc]
+
+
+_CAUSES = (
+    _strided, _misaligned, _contended, _spilling, _small_grid, _slow_math, _no_tensor_cores, _bank_conflicts,
+)  # fmt: skip
+
+
+def findings(evidence: Evidence) -> list[Finding]:
+    """The causes, heaviest first. A launch at the roofline has none."""
+    if (limits.roofline_share(evidence) or 0) >= limits.AT_ROOFLINE:
+        return []
+    if evidence.seconds and evidence.seconds < SHORT:
+        message = "starting and draining the GPU take much of so short a launch."
+        return [Finding("short-launch", evidence.sites[0], 1, message)]
+    launch = _Launch(evidence)
+    causes = [finding for rule in _CAUSES for finding in rule(launch) if finding.weight >= LEAST_WEIGHT]
+    if not evidence.estimated and sum(finding.weight for finding in causes) < 0.3:
+        causes.append(max(_symptoms(launch), key=lambda finding: finding.weight, default=None))  # type: ignore[arg-type]
+    return sorted(filter(None, causes), key=lambda finding: -finding.weight)
