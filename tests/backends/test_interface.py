@@ -2,6 +2,7 @@
 
 import dataclasses
 import linecache
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +14,8 @@ from tileworkbench.backends import AssemblyLine, BackendWarning, LaunchShape, Ma
 from tileworkbench.ir import ops
 from tileworkbench.passes import Pass
 from tileworkbench.toolchain import nvrtc
+
+from ..nvdisasm import places_for_a_profiler
 
 X = torch.zeros(64)
 needs_nvrtc = pytest.mark.skipif(nvrtc.missing() is not None, reason="needs NVRTC")
@@ -137,6 +140,8 @@ def test_machine_code_leads_back_to_the_source_of_a_cell_wherever_that_moves(toy
         compilation = tw.compile(ct.kernel(names["power"]), (X,), backend="toy")
         for lines, mnemonic in [(compilation.sass_lines, "MUFU.EX2"), (compilation.ptx_lines, "ex2.")]:
             assert next(line for line in lines if mnemonic in line.text).op.spec is ops.exp2
+        path, line = places_for_a_profiler(compilation.cubin)["MUFU.EX2"]
+        assert "ct.exp2" in Path(path).read_text().splitlines()[line - 1]
     assert compilation.backend_seconds is None and compilation.resources.threads == 64
 
 

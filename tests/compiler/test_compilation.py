@@ -9,6 +9,8 @@ import tileworkbench.tile as ct
 from tileworkbench import bytecode, passes, toolchain
 from tileworkbench.ir import ops
 
+from ..nvdisasm import places_for_a_profiler
+
 pytestmark = pytest.mark.usefixtures("through_tileiras")
 
 X = torch.zeros(64)
@@ -127,6 +129,9 @@ def test_moving_a_kernel_reuses_the_cubin_and_maps_to_the_new_lines(tileiras, de
         assert (line.loc.line, line.loc.caller.line, line.op.spec) == (13, 19, ops.exp2)
     assert b"moved.py:18: tile block" in compilation.cubin
     assert runs() == 1 and compilation.backend_seconds is None
+    profiled = places_for_a_profiler(compilation.cubin)
+    assert profiled["MUFU.EX2"] == (str(tmp_path / "moved.py"), 13)
+    assert {file for file, _ in profiled.values()} == {str(tmp_path / "moved.py")}
 
     moved["SHIFT"] = 2.0
     assert tw.compile(moved["kernel"], (X,)).cubin != compilation.cubin and runs() == 2

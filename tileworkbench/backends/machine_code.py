@@ -1,5 +1,7 @@
 """What a back end ends with: a cubin, how to launch it, and the op behind each of its instructions."""
 
+import linecache
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +10,7 @@ from typing import NamedTuple
 from .. import toolchain
 from ..ir import Loc, Op
 from ..passes import Remark
+from ..toolchain import cache
 
 Origin = Callable[[int], tuple[Loc | None, Op | None]]
 """From a line that NVIDIA's compiler was given to the place and the op behind it."""
@@ -59,7 +62,14 @@ class MachineCode:
 
     @cached_property
     def cubin(self) -> bytes:
-        return self.assembled.cubin
+        """With the Python source's files and lines, which is what Nsight Compute then shows."""
+        locs = {line: self.origin(line)[0] for line in sorted(self.reader.lines)}
+        default = self.loc or next(filter(None, locs.values()), None)
+        if default is None:
+            return self.assembled.cubin
+        places = {line: loc or default for line, loc in locs.items()}
+        paths = {file: _on_disk(file) for file in {loc.file for loc in places.values()}}
+        return self.reader.with_places(lambda line: (paths[places[line].file], places[line].line))
 
     @property
     def resources(self) -> toolchain.Resources:
@@ -90,3 +100,10 @@ class MachineCode:
             )
             for line, count in self.reader.spills_by_line().most_common(3)
         ]
+
+
+def _on_disk(file: str) -> str:
+    """A path at which a profiler can read the source. A notebook's cell has none of its own."""
+    if os.path.isfile(file):
+        return os.path.abspath(file)
+    return str(cache.source_file(text)) if (text := "".join(linecache.getlines(file))) else file
