@@ -141,7 +141,7 @@ def test_moving_a_kernel_reuses_the_cubin_and_maps_to_the_new_lines(tileiras, de
 def test_threads_assemble_once(tileiras):
     runs, kernel = tileiras(), double.replace_hints()
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
-        cubins = set(pool.map(lambda _: tw.compile(kernel, (X,)).cubin, range(3)))
+        cubins = set(pool.map(lambda _: tw.compile(kernel, (X,), backend="tileiras").cubin, range(3)))
     assert len(cubins) == runs() == 1
 
 
