@@ -27,6 +27,7 @@ class Options:
     advice: bool = False
     timing: bool = True
     planning: bool = True
+    emulate_cuda: bool = False
     guard: bool = True
     timeout: float | None = None
     arch: str | None = None
@@ -84,6 +85,7 @@ _FLAGS = [
     _add("--advice", action="store_true", help="profile, and try other tile sizes, hints and options"),
     _add("--no-timing", dest="timing", action="store_false", help="check, but do not time"),
     _add("--no-planning", dest="planning", action="store_false", help="add no hints to the kernel's own"),
+    _add("--emulate-cuda", action="store_true", help="give torch a pretend GPU, and use the interpreter"),
     _add("--no-guard", dest="guard", action="store_false", help="do not try new code in a worker first"),
     _add("--timeout", type=_seconds, metavar="SECONDS", help="the time limit for one launch"),
     _add("--arch", metavar="sm_XX", help="the target, where nothing is launched on a GPU"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from tileworkbench import runtime
+from tileworkbench.runtime.emulation import emulated_cuda
 from tileworkbench.tile.alias import as_cuda_tile
 
 from .options import FlagError, Options
@@ -28,6 +29,7 @@ def surroundings(options: Options) -> Iterator[None]:
         except ValueError as error:
             raise FlagError(str(error)) from None
         stack.enter_context(as_cuda_tile())
+        stack.enter_context(emulated_cuda(enabled=options.emulate_cuda))
         # A pasted script that parses its arguments must not see the Jupyter kernel's.
         stack.callback(setattr, sys, "argv", sys.argv)
         sys.argv = ["%%tile"]

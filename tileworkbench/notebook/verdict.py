@@ -10,6 +10,7 @@ from tileworkbench.display.results import Status
 from tileworkbench.display.text import counted, duration, first_line
 from tileworkbench.ir.errors import TileCompilerExecutionError, TileError, TileRuntimeError
 from tileworkbench.ir.location import Loc
+from tileworkbench.runtime import emulation
 from tileworkbench.runtime.devices import gpus
 
 from .banner import Entry, Tone, Verdict
@@ -28,6 +29,7 @@ def judge(report: CellRecord) -> Verdict:
     results = [runs for status in _TONES for runs in report.with_status(status)]
     entries = [
         *_error(report),
+        *_emulation(report),
         *_few(_findings(report), "finding"),
         *[Entry("Stopped", "before that launch, which would have done harm")] * report.refused,
         *[Entry("Stopped", "by an interrupt")] * (report.interrupt is not None),
@@ -78,6 +80,13 @@ def _outcome(report: CellRecord) -> tuple[str, Tone, str]:
     if report.defined:
         return "DEFINED", "neutral", "A kernel is compiled when it is given arguments"
     return "NOT CHECKED", "neutral", "The cell made no launch and no check of its own"
+
+
+def _emulation(report: CellRecord) -> Iterator[Entry]:
+    if report.options.emulate_cuda:
+        yield Entry("No GPU", emulation.LABEL)
+    elif report.error is not None and emulation.would_help(report.error):
+        yield Entry("No GPU", "%%tile --emulate-cuda runs this cell on the interpreter.")
 
 
 def _devices(devices: set[str]) -> str:

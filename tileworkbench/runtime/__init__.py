@@ -11,7 +11,6 @@ from .kernel import Kernel
 from .launcher import compile, launch, prepare
 from .records import Launch
 from .sandbox import KernelFault, KernelTimeout, guarded
-from .sandbox import copy as copy_arguments
 from .scopes import Observer, compile_options, current_scope, hidden, observe, observers
 from .streams import stream_handle
 from .tensors import as_tensor, overlap, same_bits, span
@@ -29,7 +28,6 @@ __all__ = [
     "checked_grid",
     "compile",
     "compile_options",
-    "copy_arguments",
     "current_scope",
     "device",
     "guarded",
