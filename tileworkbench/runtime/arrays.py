@@ -189,7 +189,7 @@ def _from_interface(owner: Any, interface: dict[str, Any]) -> Array:
 
 def _from_dlpack(owner: Any) -> Array:
     try:
-        tensor, read_only, capsule = dlpack.export(owner)
+        tensor, read_only, capsule = dlpack.export(owner, None if is_jax(owner) else -1)  # JAX fails on -1
     except BufferError as refusal:
         raise ValueError(f"refuses to be exported through DLPack ({str(refusal).rstrip('.')})") from None
     if tensor.device_type not in (*dlpack.CPU_DEVICES, *dlpack.CUDA_DEVICES):

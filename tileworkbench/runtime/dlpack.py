@@ -52,13 +52,16 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 
 
-def export(array: Any, stream: int = -1) -> tuple[Tensor, bool, Any]:
+def export(array: Any, stream: int | None) -> tuple[Tensor, bool, Any]:
     """The array's description, whether it is read-only, and the capsule that keeps it valid.
 
-    On a GPU, the producer makes `stream` wait for the array's data; -1 asks it not to.
+    On a GPU, the producer makes `stream` wait for the array's data. -1 asks for no wait, and None leaves
+    the way to it.
     """
     on_host = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in CPU_DEVICES
-    options = {} if on_host else {"stream": stream or 1}  # DLPack's number for the null stream is 1
+    options = (
+        {} if on_host else {"stream": 1 if stream == 0 else stream}
+    )  # DLPack's number for the null stream is 1
     try:
         capsule = array.__dlpack__(**options, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack had versions
