@@ -112,14 +112,9 @@ def _indices(given: torch.Tensor, x: torch.Tensor, sizes: Mapping[int, int]) -> 
 
 
 def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    return (
-        tensor
-        if tensor.dtype in (torch.float32, torch.float64)
-        else tensor.to(_WIDE[tensor.is_floating_point()])
-    )
-
-
-_WIDE = {True: torch.float32, False: torch.int64}
+    """In a type that torch can compare and sort."""
+    x = tensor.real
+    return x.to(torch.int64 if not x.is_floating_point() else x.dtype if x.itemsize > 2 else torch.float32)
 
 
 def _rises(x: torch.Tensor) -> bool:
