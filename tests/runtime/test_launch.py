@@ -137,3 +137,26 @@ def test_torch_compile_breaks_its_graph_at_a_launch():
         return y * 3
 
     assert model(torch.ones(8, device=tw.device())).tolist() == [12] * 8
+
+
+def test_only_the_arrays_that_a_store_can_reach_count_as_written():
+    def chosen(first, second, flag, i):
+        if flag:
+            if i > 1:
+                return first
+            i = 0
+        return second
+
+    @ct.kernel
+    def kernel(x, sliced, viewed, raw, scattered, counted, either, other, listed, unused, flag):
+        tile, index = ct.load(x, (0,), (4,)), ct.arange(4, dtype=ct.int32)
+        ct.store(sliced.slice(0, 4, 8), (0,), tile)
+        viewed.tiled_view((4,)).store((0,), tile)
+        raw.get_raw_memory().store_offset(index, tile)
+        ct.scatter(scattered, index, tile)
+        ct.atomic_add(counted, index, tile)
+        for i in range(len(listed)):
+            ct.store(chosen(either, other, flag, i), (i,), ct.load(listed[i], (0,), (4,)))
+
+    launch = runtime.prepare(kernel, (1,), (*[X] * 8, [X], X, True))
+    assert launch.may_write == ["sliced", "viewed", "raw", "scattered", "counted", "either", "other"]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ..analysis.aliasing import Aliasing
+from ..analysis.aliasing import Memory as Reach
 from ..compiler import Compilation
 from ..ir import Trait, ops
 from .arguments import Bound
@@ -74,10 +75,16 @@ class Launch:
         return self.bound.names_at(_written[self.compilation])
 
 
+class _ArgumentsReached(Aliasing):
+    """A pointer made from a number is a list's item, which `known` then names, or fills an untaken path."""
+
+    transfer = {**Aliasing.transfer, ops.int_to_ptr: lambda op, address: Reach(frozenset(), False)}
+
+
 def _written_parameters(compilation: Compilation) -> frozenset[int]:
     """The positions, among the flat parameters, of the arrays and lists that the kernel writes to."""
     function = compilation.tile_stages[0].function
-    aliasing = Aliasing(function)
+    aliasing = _ArgumentsReached(function)
     reached = [aliasing.accessed(op).regions for op in function.ops if op.spec.has(Trait.WRITES)]
     positions = {value: i for i, value in enumerate(function.body.args)}
     return frozenset(
