@@ -69,3 +69,12 @@ def test_code_uses_the_names_of_the_function_that_launches():
         ct.launch(None, (2,), spread, (data, torch.rand(128), 32))
     [taken] = profiler.taken.values()
     assert taken.variables == {"x": "data", "out": "out", "N": "32", advice.KERNEL: "spread"}
+
+
+@ct.kernel
+def peaks(x, out, N: ct.Constant[int]):
+    ct.store(out, (ct.bid(0),), ct.max(ct.load(x, (ct.bid(0), 0), (1, N)), axis=1))
+
+
+def test_a_tile_that_skips_input_is_no_advice_even_if_it_is_right(trials_of):
+    assert trials_of(peaks, (4,), (torch.ones(4, 64), torch.empty(4), 64))["N=32"].gain is None

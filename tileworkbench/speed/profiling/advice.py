@@ -17,6 +17,7 @@ from tileworkbench.speed.entrant import Entrant
 from tileworkbench.speed.launch_code import Variables
 from tileworkbench.speed.search import Candidate, device_of, every, search
 from tileworkbench.speed.timer import Call
+from tileworkbench.speed.work import work_of
 
 from .evidence import Evidence, Trial
 from .suggestions import Suggestion, keywords, suggestions
@@ -57,6 +58,10 @@ class _Variants(Checked):
         remade = {name: remake(given[name]) for name, (remake, _) in suggestion.layouts.items()}
         return tuple((given | remade | dict(suggestion.constants)).values())
 
+    def _suits(self, changed: runtime.Launch) -> bool:
+        """One that skips part of its input may be right by luck, as a maximum over half a row often is."""
+        return _stays_inside(changed) and work_of([changed]).bytes >= work_of([self.launch]).bytes
+
     def compile(self, candidate: Candidate) -> list[Compilation]:
         candidate.kernel = self.launch.kernel.replace_hints(**candidate.config.hints)
         with self._scope(candidate.config):
@@ -67,7 +72,7 @@ class _Variants(Checked):
         suggestion, arguments = candidate.config, self._arguments(candidate.config)
         with self._scope(suggestion):
             launches = (runtime.prepare(candidate.kernel, grid, arguments) for grid in suggestion.grids)
-            grids = [each.grid for each in launches if _stays_inside(each)]
+            grids = [each.grid for each in launches if self._suits(each)]
             if suggestion.grids and not grids:
                 raise WrongResult("no grid suits it")
             *others, last = [candidate.grid] if candidate.grid else grids or [self.launch.grid]

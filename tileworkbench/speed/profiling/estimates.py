@@ -14,6 +14,7 @@ import numpy as np
 
 from tileworkbench import interpreter, runtime
 from tileworkbench.analysis.outline import outline
+from tileworkbench.compiler import Compilation
 from tileworkbench.display.text import counted
 from tileworkbench.interpreter.access import Access, verb
 from tileworkbench.ir import Function, Loc, Op, Trait, ops, types
@@ -21,7 +22,7 @@ from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.arrays import Array
 from tileworkbench.runtime.specialise import ALIGNMENT
 
-from .evidence import SECTOR, Site, Traffic
+from .evidence import APPROXIMATION, SECTOR, Site, Traffic
 
 WATCHED_BLOCKS = 3
 WATCHED_VISITS = 4
@@ -36,8 +37,10 @@ DRAM_BYTES, L2_BYTES = 13, 32
 FLOPS_BY_BITS = {4: 8192, 8: 8192, 16: 4096, 32: 2048, 64: 256}
 PLAIN_FLOPS = 256
 """Without tensor cores."""
+ATOMIC_CYCLES = 5
+"""Between two updates of one address."""
 
-COSTLY = {
+_COSTS = {
     "divi": 20, "remi": 20, "divf": 10, "remf": 40, "sqrt": 8, "rsqrt": 4, "exp": 8, "exp2": 4, "log": 20,
     "log2": 20, "sin": 25, "cos": 25, "tan": 35, "sinh": 25, "cosh": 15, "tanh": 16, "pow": 60, "powi": 30,
     "atan2": 40,
@@ -122,7 +125,7 @@ def _traffic(op: Op, runs: float, seen: _Seen, array: Array) -> Traffic:
 def _memory_cycles(traffic: Traffic, array: Array) -> float:
     """Updates of one address take their turns while every processor waits."""
     from_memory = min(traffic.sectors * SECTOR, len(array.span))
-    queueing = (traffic.collisions - 1) * PROCESSORS
+    queueing = (traffic.collisions - 1) * ATOMIC_CYCLES * PROCESSORS
     return max(from_memory / DRAM_BYTES, traffic.sectors * SECTOR / L2_BYTES, queueing)
 
 
@@ -132,7 +135,15 @@ def _worked_on(op: Op) -> types.TileType | None:
     return tiles[0] if op.spec in _PRODUCTS else max(tiles, key=lambda tile: tile.size, default=None)
 
 
-def _arithmetic(op: Op) -> tuple[float, float]:
+def _cost(op: Op, fast_math: bool) -> int:
+    cost = _COSTS.get(op.spec.name, 1)
+    approximates = (
+        cost > 1 and op.result.type.element is types.f32 and (fast_math or op.get("rounding") == "approx")
+    )
+    return APPROXIMATION if approximates else cost
+
+
+def _arithmetic(op: Op, fast_math: bool) -> tuple[float, float]:
     """The instructions of one run of `op`, and their cycles."""
     tile = _worked_on(op)
     if tile is None:
@@ -145,7 +156,7 @@ def _arithmetic(op: Op) -> tuple[float, float]:
     if op.spec.has(Trait.READS | Trait.WRITES):
         each = 0.25
     elif op.spec.has(Trait.ELEMENTWISE):
-        each = COSTLY.get(op.spec.name, 1) * (4 if tile.element is types.f64 else 1)
+        each = _cost(op, fast_math) * (4 if tile.element is types.f64 else 1)
     else:
         each = _SHUFFLING.get(op.spec, 0)
     instructions = each * max(tile.size / WARP, 1)
@@ -174,17 +185,21 @@ def _summed(found: Sequence[Traffic]) -> Traffic | None:
     return Traffic(most.verb, most.array, moved, sectors, most.misalignment, most.collisions)
 
 
-def estimate(launch: runtime.Launch, function: Function) -> dict[Loc, Site]:
-    """The sites of `function`, the launch's last Tile IR. The first is the kernel's `def`."""
+def estimate(launch: runtime.Launch, compilation: Compilation) -> dict[Loc, Site]:
+    """The sites of the launch's final `compilation`. The first is the kernel's `def`."""
+    function, fast_math = (
+        compilation.function,
+        compilation.options.fast_math and compilation.backend == "cuda",
+    )
     runs, seen = outline(function, launch.grid, launch.values).runs, _watch(launch, function)
     producers: dict[object, Op] = {result: op for op in function.ops for result in op.results}
-    start = launch.compilation.loc
+    start = compilation.loc
     by_place: dict[Loc, list[Op]] = defaultdict(list)
     for op in function.ops:
         by_place[op.loc or start].append(op)
     sites = {start: _site(start, "")}
     for loc, group in by_place.items():
-        costs = {op: [runs.get(op, 0) * figure for figure in _arithmetic(op)] for op in group}
+        costs = {op: [runs.get(op, 0) * figure for figure in _arithmetic(op, fast_math)] for op in group}
         accesses = [op for op in group if op in seen and seen[op].array in launch.arrays]
         arrays = [launch.arrays[seen[op].array] for op in accesses]
         traffic = [_traffic(op, runs.get(op, 0), seen[op], array) for op, array in zip(accesses, arrays)]
@@ -194,6 +209,7 @@ def estimate(launch: runtime.Launch, function: Function) -> dict[Loc, Site]:
             loc,
             main.spec.name,
             element=str(tile.element) if tile and not accesses else "",
+            cost=_cost(main, fast_math),
             runs=max(runs.get(op, 0) for op in group),
             instructions=sum(instructions for instructions, _ in costs.values()),
             arithmetic_cycles=sum(cycles for _, cycles in costs.values()),

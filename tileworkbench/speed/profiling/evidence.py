@@ -12,6 +12,8 @@ from typing import Any
 
 SECTOR = 32
 """The fewest bytes that move between the caches and memory."""
+APPROXIMATION = 4
+"""The GPU's own `exp2`, `rsqrt` and the like take as long as this many instructions."""
 FORMAT = 1
 
 
@@ -53,6 +55,8 @@ class Site:
     op: str
     element: str = ""
     """The type that `op` works on."""
+    cost: int = 1
+    """The instructions that `op` takes for an element."""
     runs: float = 0
     """Over all blocks."""
     instructions: float = 0
@@ -62,6 +66,11 @@ class Site:
     traffic: Traffic | None = None
     is_product: bool = False
     """Whether it multiplies matrices, with `mma` or as a sum of products."""
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether it takes longer than one of the GPU's own approximations."""
+        return self.cost > APPROXIMATION
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tileworkbench.display.text import counted
 
 from . import limits, sass, shares
-from .estimates import COSTLY, PROCESSORS
+from .estimates import PROCESSORS
 from .evidence import SECTOR, Evidence, Site
 
 LEAST_WEIGHT = 0.1
@@ -113,10 +113,7 @@ def _contended(launch: _Launch) -> Iterator[Finding]:
 
     cycles = max(sum(site.memory_cycles for site in launch.sites), 1)
     weights = {
-        site: max(
-            launch.blame.get((site, sass.MEMORY), 0),
-            launch.memory * launch.sites[site].memory_cycles / cycles,
-        )
+        site: launch.memory * launch.sites[site].memory_cycles / cycles
         for site, traffic in launch.traffic.items()
         if traffic.collisions >= MANY_COLLISIONS
     }
@@ -148,12 +145,12 @@ def _slow_math(launch: _Launch) -> Iterator[Finding]:
         if site.element == "f64":
             return f"`{site.op}` works in float64, which is far slower than float32."
         rounded = "" if site.element.startswith("i") else ", to round as the language requires"
-        return f"`{site.op}` takes about {COSTLY[site.op]} instructions an element{rounded}."
+        return f"`{site.op}` takes about {site.cost} instructions an element{rounded}."
 
     weights = {
         number: launch.computing(number)
         for number, site in enumerate(launch.sites)
-        if site.op in COSTLY or (site.element == "f64" and not site.is_product)
+        if site.is_costly or (site.element == "f64" and not site.is_product)
     }
     return launch.found("slow-math", weights, message)
 

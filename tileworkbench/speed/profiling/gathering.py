@@ -56,7 +56,7 @@ def gather(launch: runtime.Launch, *, count: bool) -> tuple[Evidence, list[Loc]]
     `count` asks for the counters. What cannot be measured is explained in the notes.
     """
     compilation = assembled(launch)
-    sites = estimate(launch, (compilation or launch.compilation).function)
+    sites = estimate(launch, compilation or launch.compilation)
     evidence = Evidence(
         kernel=launch.name,
         backend=str((compilation or launch.compilation).backend),

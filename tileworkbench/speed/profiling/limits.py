@@ -1,6 +1,7 @@
 """What bounds a launch, and how near it comes to that limit."""
 
 from tileworkbench.display.text import duration
+from tileworkbench.explorer.heat import percent
 
 from .evidence import Evidence
 
@@ -48,11 +49,11 @@ def bound(evidence: Evidence) -> str:
     else:
         name, floor = "Matrix arithmetic", f"torch's matmul does as much in {duration(products)}"
     if share >= BOUND and share >= (evidence.issuing or 0) or share >= AT_ROOFLINE:
-        return f"{name} bounds it, at {share:.0%} of the limit: {floor}."
+        return f"{name} bounds it, at {percent(share)} of the limit: {floor}."
     busy = {words: evidence.counters[key] for key, words in _COUNTED.items() if key in evidence.counters}
     busy["Issuing instructions"] = (evidence.issuing or 0) * min(evidence.blocks / evidence.processors, 1)
     unit = max(busy, key=busy.__getitem__)
-    rest = f"it runs at {share:.0%} of the roofline, as {floor}."
+    rest = f"it runs at {percent(share)} of the roofline, as {floor}."
     if busy[unit] >= BOUND:
         return f"{unit} bounds it, at {busy[unit]:.0%} of that limit; {rest}"
     return f"Waiting bounds it; {rest}" if not evidence.estimated else rest[0].upper() + rest[1:]

@@ -13,7 +13,6 @@ from tileworkbench import backends, runtime
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.runtime.specialise import ALIGNMENT
 
-from .estimates import COSTLY
 from .evidence import Evidence
 
 Grid = tuple[int, ...]
@@ -76,7 +75,7 @@ def _tile_sizes(launch: runtime.Launch, evidence: Evidence) -> Iterator[Suggesti
     sizes = [(name, n) for name, kind, n in given if kind.constant and type(n) is int and n > 0]
     for name, old in [each for each in sizes if each[1] in extents or each[1].bit_count() == 1][:MOST_SIZES]:
         idle = 4 * evidence.processors // evidence.blocks
-        far = old >> idle.bit_length() if idle > 4 else old * 8
+        far = max(old >> idle.bit_length(), 1) if idle > 4 else old * 8
         for new in dict.fromkeys(n for n in (old // 2, old * 2, far) if n):
             if not _reads_undefined_padding(launch, old, new):
                 yield Suggestion(f"{name}={new}", _grids(launch, old, new), constants={name: new})
@@ -110,9 +109,10 @@ def suggestions(launch: runtime.Launch, evidence: Evidence) -> list[Suggestion]:
     for name, backend in backends.BACKENDS.items():
         if name != evidence.backend and not backend.missing():
             found.append(Suggestion(f"backend={name!r}", options={"backend": name}))
-    rounds = any(site.op in COSTLY and not site.element.startswith("i") for site in evidence.sites)
+    rounds = any(site.is_costly and not site.element.startswith("i") for site in evidence.sites)
     if rounds and not launch.compilation.options.fast_math:
-        found.append(Suggestion("fast_math=True, which rounds less exactly", options={"fast_math": True}))
+        options = {"backend": "cuda", "fast_math": True}  # the other back end has no such option
+        found.append(Suggestion("fast_math=True, which rounds less exactly", options=options))
     own: dict[str, Any] = {
         name: None for name, value in vars(launch.kernel.hints).items() if value and name != "opt_level"
     }
