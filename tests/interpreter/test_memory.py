@@ -148,6 +148,17 @@ def test_a_checked_tile_wholly_outside_warns_and_is_clipped():
     assert caught[0].filename == __file__ and whole.sum(axis=1).tolist() == [4, 4, 0]
 
 
+def test_a_tile_so_far_outside_that_its_place_wraps_round_is_an_error():
+    @ct.kernel
+    def far(x, i):
+        ct.store(x, 0, ct.load(x, i, 64, padding_mode=ct.PaddingMode.ZERO))
+
+    with pytest.raises(interpreter.Fault, match="may wrap round into the array"):
+        ct.launch(None, (1,), far, (np.ones(128), 2**26 + 1))
+    with pytest.warns(RuntimeWarning, match="wholly outside"):
+        ct.launch(None, (1,), far, (np.ones(128), 2**31 - 1))
+
+
 @settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(0, 9)), max_size=3))
 def test_a_layout_covers_exactly_its_elements(axes):

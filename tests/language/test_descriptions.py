@@ -3,7 +3,6 @@
 import ast
 import re
 
-import jedi
 import pytest
 
 import tileworkbench.tile as ct
@@ -33,6 +32,7 @@ def test_the_types_have_every_name_member_and_operator():
 
 
 def test_an_editor_completes_the_methods_of_tiles_and_arrays(tmp_path, monkeypatch):
+    jedi = pytest.importorskip("jedi")
     monkeypatch.setattr(jedi.settings, "cache_directory", tmp_path)
 
     def completions(text):

@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..ir.numerics import Array, from_bits, rounded, stored_dtype, to_bits, unsigned
-from ..ir.types import Scalar
+from ..ir.rounding import flushed
+from ..ir.types import Scalar, f32
 
 _COMBINE: dict[str, np.ufunc] = {
     "and": np.bitwise_and,
@@ -27,13 +28,19 @@ def update(
     cells: Array, offsets: Array, element: Scalar, mode: str, values: Array, want_old: bool
 ) -> Array | None:
     """Combines each value into its cell. Gives what each update found there, if that is wanted."""
+    flushes = mode == "addf" and element is f32  # A GPU's float32 atomic takes and gives subnormals as zero.
+    values = flushed(values) if flushes else values
     old = _old_values(cells, offsets, element, mode, values) if want_old else None
     bits = to_bits(values, element)
     if mode == "xchg":
         cells[offsets] = bits
-    else:
-        dtype = cells.dtype if mode in ("umax", "umin") else stored_dtype(element)
-        _COMBINE[mode].at(cells.view(dtype), offsets, bits.view(dtype))
+        return old
+    numbers = cells.view(cells.dtype if mode in ("umax", "umin") else stored_dtype(element))
+    if flushes:
+        numbers[offsets] = flushed(numbers[offsets])
+    _COMBINE[mode].at(numbers, offsets, bits.view(numbers.dtype))
+    if flushes:
+        numbers[offsets] = flushed(numbers[offsets])
     return old
 
 

@@ -25,6 +25,8 @@ _UFUNCS = {
     ops.xori: np.bitwise_xor,
 }
 _IGNORING_NAN = {ops.maxf: np.fmax, ops.minf: np.fmin}
+_NEGATIVE_ZERO_IF = {ops.addf: np.logical_and, ops.maxf: np.logical_and, ops.minf: np.logical_or}
+"""A result of zero is -0 if all the elements are negative, or if any is. NumPy leaves that to chance."""
 
 Tiles = list[Array]
 Body = Callable[[Tiles, Tiles], Tiles]
@@ -88,7 +90,15 @@ def _with_ufunc(op: Op, inner: Op, x: Array, axis: int) -> Array:
     result = getattr(_UFUNCS[inner.spec], method)(x, axis, x.dtype)
     if inner.spec in _IGNORING_NAN and not inner["propagate_nan"] and np.isnan(result).any():
         result = getattr(_IGNORING_NAN[inner.spec], method)(x, axis)
+    if inner.spec in _NEGATIVE_ZERO_IF and not result.all():
+        negative = getattr(_NEGATIVE_ZERO_IF[inner.spec], method)(_signs(inner, x), axis)
+        result = np.where(result == 0, np.where(negative, -0.0, 0.0).astype(x.dtype), result)
     return rounded(result.view(held_dtype(element)), element)
+
+
+def _signs(inner: Op, x: Array) -> Array:
+    """Which elements count as negative. A NaN that is skipped has no say."""
+    return np.where(np.isnan(x), inner.spec is ops.maxf, np.signbit(x))
 
 
 def _batched_body(

@@ -184,7 +184,11 @@ class Tiling:
     def _report_outside(
         self, batch: Batch, context: Context, index: Array, sizes: Array, outside: Array
     ) -> None:
-        lane, (axis,) = first_true(outside)
+        # TMA computes a tile's place in 32 bits, where it may wrap round into the array.
+        wrapped = (index * self.steps).astype(np.int32)
+        hits = ((wrapped > -self.sizes) & (wrapped < sizes)).all(axis=1, keepdims=True)
+        wraps = outside & hits & (wrapped != index * self.steps)
+        lane, (axis,) = first_true(wraps if wraps.any() else outside)
         size, step, wrong = (
             int(batch.spread(sizes)[lane, axis]),
             int(self.steps[axis]),
@@ -196,6 +200,8 @@ class Tiling:
             f"{self._array_name(batch, context, lane)}, where {size} elements make {count} "
             f"tile{'s' * (count != 1)} of {step}"
         )
+        if wraps.any():
+            problem += ", and so far outside that a GPU may wrap round into the array"
         if step > 1 and wrong > 0 and not (index[:, axis] % step).any():
             fix = (
                 f"An index counts tiles, not elements: if {wrong} is an element offset, "
@@ -207,7 +213,7 @@ class Tiling:
             )
         element = (0,) * len(self.shape)
         block, culprit = context.position(batch.blocks[lane]), self.op["index"][axis]
-        kind = TileOutside if self.unchecked is None else Fault
+        kind = TileOutside if self.unchecked is None and not wraps.any() else Fault
         context.monitor.fault(kind("out-of-bounds", self.op, problem, fix, block, element, culprit), batch)
 
     def _report_unchecked(

@@ -524,7 +524,8 @@ def reduce(x: Any, /, axis: Any, func: Any, identity: Any, *, keepdims: bool = F
     """Combines the elements along an axis with your own associative and commutative `func(a, b)` on scalars.
 
     For a tuple of tiles, `func` takes a scalar of each, then another of each, and returns a tuple; `identity`
-    is a tuple too. `func` cannot branch, loop or touch memory: use `where`.
+    is a tuple too. `func` cannot branch, loop or touch memory: use `where`. A GPU may combine `identity` with
+    the elements any number of times, so it must change nothing.
     """
 
 def reshape(x: Any, /, shape: Any) -> Tile:

@@ -71,24 +71,28 @@ def _numbers(cx: Emitter, value: Any) -> Tile:
     return cast(cx, x, dt.int32) if x.dtype is dt.bool_ else x
 
 
-def _identity(rule: Elementwise, dtype: DType) -> Number:
-    if rule is MAX or rule is GT:
-        return -math.inf if dtype.is_float else dtype.range[0]
-    if rule is MIN or rule is LT:
-        return math.inf if dtype.is_float else dtype.range[-1]
-    return int(rule is MUL)
+def _identity(rule: Elementwise, dtype: DType, **modes: Any) -> Number:
+    """What changes no value at all, not even a NaN or the sign of a zero: a GPU mixes it in at will."""
+    attrs = rule.attributes(dtype, **modes)
+    if rule is ADD and dtype.is_float:
+        return 0.0 if attrs.get("rounding") == "negative_inf" else -0.0
+    if rule is ADD or rule is MUL:
+        return int(rule is MUL)
+    largest = rule is MAX or rule is GT
+    if not dtype.is_float:
+        return dtype.range[0 if largest else -1]
+    return math.nan if not attrs.get("propagate_nan") else -math.inf if largest else math.inf
 
 
 def _fold_axes(cx: Emitter, rule: Elementwise, value: Any, axis: Any, keepdims: Any, **modes: Any) -> Tile:
     x = _numbers(cx, value)
-    rule.attributes(x.dtype, **modes)
+    identity = _identity(rule, x.dtype, **modes)
     named = range(x.ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     axes = sorted((arguments.axis(entry, x.ndim) for entry in named), reverse=True)
     if len(set(axes)) < len(axes):
         raise TileTypeError(f"axis names an axis twice: {axis}")
     shape = _reduced_shape(x.shape, axes, keepdims)
     for done, dim in enumerate(reversed(axes)):
-        identity = _identity(rule, x.dtype)
         [x] = _combine(cx, ops.reduce, [x], [identity], dim - done, lambda a, b: [rule(cx, a, b, **modes)])
     return with_shape(cx, x, shape)
 
@@ -158,7 +162,8 @@ def _position(name: str, better: Elementwise, noun: str, result: str) -> Functio
             left = OR(cx, wins, AND(cx, ties, LT(cx, i, j)))
             return [cx.call(where, left, a, b), cx.call(where, left, i, j)]
 
-        _, found = _combine(cx, ops.reduce, [x, positions], [_identity(better, x.dtype), 0], dim, pick)
+        identities = [_identity(better, x.dtype, propagate_nan=nan_wins), 0]
+        _, found = _combine(cx, ops.reduce, [x, positions], identities, dim, pick)
         return with_shape(cx, found, shape)
 
     summary = (
@@ -183,7 +188,7 @@ def _running(name: str, rule: Elementwise, noun: str, result: str) -> Function:
             return [rule(cx, a, b, rounding_mode=rounding_mode, flush_to_zero=flush_to_zero)]
 
         x, reverse = _numbers(cx, x), arguments.flag(reverse, "reverse")
-        identity, dim = _identity(rule, x.dtype), arguments.axis(axis, x.ndim)
+        identity, dim = _identity(rule, x.dtype, rounding_mode=rounding_mode), arguments.axis(axis, x.ndim)
         return _combine(cx, ops.scan, [x], [identity], dim, step, reverse=reverse)[0]
 
     summary = f"The running {noun} along an axis, each element included; with `reverse`, from the far end."
@@ -227,7 +232,8 @@ def reduce(cx: Emitter, x: Any, /, axis: Any, func: Any, identity: Any, *, keepd
     """Combines the elements along an axis with your own associative and commutative `func(a, b)` on scalars.
 
     For a tuple of tiles, `func` takes a scalar of each, then another of each, and returns a tuple; `identity`
-    is a tuple too. `func` cannot branch, loop or touch memory: use `where`.
+    is a tuple too. `func` cannot branch, loop or touch memory: use `where`. A GPU may combine `identity` with
+    the elements any number of times, so it must change nothing.
 
     >>> print(ct.reduce(ct.arange(4, dtype=ct.int32), 0, lambda a, b: a | b, 0))
     3
