@@ -2,7 +2,7 @@
 
 import warnings
 
-from ..ir import Function
+from ..ir import Function, Trait
 from ..ir.errors import TileUnsupportedFeatureError
 from ..passes import Context, Remark
 from .cuda import Cuda
@@ -15,11 +15,20 @@ ARCHITECTURES = tuple(
         {arch for each in BACKENDS.values() for arch in each.architectures}, key=lambda arch: int(arch[3:])
     )
 )
+_LARGEST_TILE = 1 << 18
 
 
 def preferred(function: Function, context: Context) -> tuple[str, str]:
     """The back end that should give the faster code, and the reason, to follow "because"."""
-    return "tileiras", "it is the only back end"
+    if not context.planning:
+        return "tileiras", "planning is off"
+    if function.hints or any(op.get("hints") for op in function.ops):
+        return "tileiras", "the kernel has hints, which only it reads"
+    if any(op.spec.has(Trait.PRODUCT) for op in function.ops):
+        return "tileiras", "it multiplies matrices faster, with the newer tensor-core instructions"
+    if any(getattr(value.type, "size", 0) > _LARGEST_TILE for op in function.ops for value in op.results):
+        return "tileiras", "a tile is too large for the registers of a cluster"
+    return "cuda", "with no matrix product, memory is likely to bound the kernel, and its accesses are wider"
 
 
 def choose(

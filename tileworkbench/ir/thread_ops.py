@@ -109,6 +109,9 @@ def _vectors(op: Op) -> None:
 
 
 _READS, _WRITES = Trait.READS | Trait.UNDEFINED, Trait.WRITES | Trait.UNDEFINED
+_HINTS = Attr("hints", "hints", None)
+EVICT_FIRST = {"default": {"evict_first": True}}
+"""The one hint of a thread's access: its memory is not needed again, and may leave the cache first."""
 
 # fmt: off
 thread_id = _op("thread_id", None, "This thread's number in its block.", "", rules.grid)
@@ -131,10 +134,10 @@ divide_runs = _op("divide_runs", None, "Divides each run of registers by one div
 # Global memory
 load_vector = _op("load_vector", None,
     "Loads a run of registers from each pointer, which lies `skew` bytes past a multiple of the run's size.",
-    "pointers mask? padding?", _vectors, Attr("skew", "int", 0), traits=_READS)
+    "pointers mask? padding?", _vectors, Attr("skew", "int", 0), _HINTS, traits=_READS)
 ANY_SKEW = -1
 store_vector = _op("store_vector", None, "Stores a run of registers at each aligned pointer.",
-    "pointers value mask?", _vectors, results=0, traits=_WRITES)
+    "pointers value mask?", _vectors, _HINTS, results=0, traits=_WRITES)
 
 # Between threads
 shuffle = _op("shuffle", None, "The registers of the thread of this warp that has the given number.",

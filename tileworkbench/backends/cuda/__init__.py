@@ -12,13 +12,22 @@ from .source.names import entry_name
 from .source.printer import launch_shape, print_kernel
 from .target import ARCHITECTURES, number_of
 from .threads import barriers, lowering
-from .tiles import addresses, expand, trim, unroll
+from .tiles import addresses, block_order, expand, trim, unroll
 
 
 class Cuda(Backend):
     name = "cuda"
     architectures = ARCHITECTURES
-    lowering = (expand.PASS, addresses.PASS, unroll.PASS, trim.PASS, plan.PASS, lowering.PASS, barriers.PASS)
+    lowering = (
+        expand.PASS,
+        block_order.PASS,
+        addresses.PASS,
+        unroll.PASS,
+        trim.PASS,
+        plan.PASS,
+        lowering.PASS,
+        barriers.PASS,
+    )
 
     @property
     def oldest_driver(self) -> int:  # type: ignore[override]

@@ -8,6 +8,9 @@ from ....ir import Block, Function, Op, Trait, Value, ops, types
 from .coalescing import is_access
 from .layout import REARRANGING, BitMap, bit_map, bits_below, inverse, source_bits
 
+UNROLLED = "one-copy-per-length"
+"""The rule of a loop that only stands for copies of its body, of which one runs."""
+
 
 class Tie(NamedTuple):
     """No element changes threads if `part` has the layout of `whole`, carried over by `bits`."""
@@ -88,5 +91,5 @@ def loop_depths(block: Block, depth: int = 0) -> dict[Op, int]:
     depths = dict.fromkeys(block.ops, depth)
     for op in block.ops:
         for region in op.regions:
-            depths |= loop_depths(region, depth + op.spec.has(Trait.LOOP))
+            depths |= loop_depths(region, depth + (op.spec.has(Trait.LOOP) and op.rule != UNROLLED))
     return depths

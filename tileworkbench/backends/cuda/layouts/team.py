@@ -10,6 +10,7 @@ from . import fragments
 from .coalescing import element_bytes, is_access
 from .layout import log2
 from .relations import computed_anywhere, loop_depths, size_of
+from .streams import array_of, last_passes
 
 MOST_THREADS, MOST_CLUSTER = 1024, 8
 _FULL_BLOCK = 128
@@ -87,7 +88,8 @@ def choose_team(function: Function, target: int, spills: int) -> Team:
     sizes += [size_of(value) for op in function.ops if not op.spec.pure for value in op.operands]
     largest = max(sizes, default=1)
     large = [op for op in function.ops if is_access(op) and op["pointers"].type.size * 2 >= largest]
-    loaded = sum(element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)) or 4
+    read = {array_of(op, function): element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)}
+    loaded = sum(read.values()) or 4
     looped = any(depths[op] for op in large)
     combines = any(
         op.spec in (ops.reduce, ops.scan) and size_of(op.operands[0]) * 2 >= largest and depths[op] >= looped
@@ -105,6 +107,11 @@ def choose_team(function: Function, target: int, spills: int) -> Team:
     threads = max(largest // each << spills, 1)
     if looped:
         threads = max(threads, min(largest // 8, knob("LOOPMIN", 128)))
+    if last_passes(function) and (more := min(largest // knob("AGAINEACH", 8), knob("AGAIN", 512))) > threads:
+        threads, reason = (
+            more,
+            "few blocks at a time then leave their rows in the L2 cache for the second pass",
+        )
     if threads < WARP:
         # Neighbouring lanes should still read whole lines of memory together.
         threads = min(max(threads, knob("SUB", 8)), largest) if _may_share_a_warp(function) else WARP

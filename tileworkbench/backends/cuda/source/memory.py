@@ -73,9 +73,14 @@ class Memory:
             self._result(op)
         target = f"{code.at(op.result, Register.each(op.result.type.size))} = " if kept else ""
         if op["order"] == "weak":
-            self._for_each(
-                op, f"{target}*{tight(pointer)};" if kept else f"*{tight(pointer)} = {self._at(op, 'value')};"
-            )
+            if kept:
+                statement = f"{target}load_last({pointer});" if op["hints"] else f"{target}*{tight(pointer)};"
+            else:
+                value = self._at(op, "value")
+                statement = (
+                    f"store_last({pointer}, {value});" if op["hints"] else f"*{tight(pointer)} = {value};"
+                )
+            self._for_each(op, statement)
             return
         fence = f'asm volatile("fence.acq_rel.{_SCOPES[op["scope"]]};" ::: "memory");'
         # Only threads that take part need the fences. With one element each, that is easy to say.
@@ -114,12 +119,17 @@ class Memory:
         (run, to), pointer = self._run(op, self._result(op), op.result), self._at(op, "pointers")
         skew = f"u64({pointer}) % 16" if op["skew"] == ANY_SKEW else op["skew"]
         self._for_each(
-            op, f"load_skewed({to}, {pointer}, {skew});" if skew else f"load_vector<{run}>({to}, {pointer});"
+            op,
+            f"load_skewed({to}, {pointer}, {skew});"
+            if skew
+            else f"load_vector{'_last' * bool(op['hints'])}<{run}>({to}, {pointer});",
         )
 
     def _store_vector(self, op: Op) -> None:
         run, source = self._run(op, self.code.array(op["value"]), op["value"])
-        self._for_each(op, f"store_vector<{run}>({self._at(op, 'pointers')}, {source});")
+        self._for_each(
+            op, f"store_vector{'_last' * bool(op['hints'])}<{run}>({self._at(op, 'pointers')}, {source});"
+        )
 
     def _place(self, op: Op) -> str:
         return f"shared + {tight(self._at(op, 'offsets'))}"

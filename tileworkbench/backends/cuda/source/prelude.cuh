@@ -22,6 +22,7 @@ template <> struct Bits<1> { typedef u8 type; };
 template <> struct Bits<2> { typedef u16 type; };
 template <> struct Bits<4> { typedef u32 type; };
 template <> struct Bits<8> { typedef u64 type; };
+template <> struct Bits<16> { typedef uint4 type; };
 
 //: Rounding nearest_even toward_zero downward upward nearest_away on_grid
 enum Rounding { nearest_even, toward_zero, downward, upward, nearest_away };
@@ -165,6 +166,29 @@ template <int N, class T> INLINE void store_vector(void* to, const T* from) {
   *(Vector<N, T>*)to = stored;
 }
 
+//: load_last
+// An access to memory that is not needed again, and may leave the cache first.
+template <class T> INLINE T load_last(const T* from) { return bit_cast<T>(__ldcs((const typename Bits<sizeof(T)>::type*)from)); }
+
+//: store_last
+template <class T> INLINE void store_last(T* to, T x) {
+  typedef typename Bits<sizeof(T)>::type Same;
+  __stcs((Same*)to, bit_cast<Same>(x));
+}
+
+//: load_vector_last
+template <int N, class T> INLINE void load_vector_last(T* to, const void* from) {
+  Vector<N, T> loaded = load_last((const Vector<N, T>*)from);
+  EACH(k, N) to[k] = loaded.at[k];
+}
+
+//: store_vector_last
+template <int N, class T> INLINE void store_vector_last(void* to, const T* from) {
+  Vector<N, T> stored;
+  EACH(k, N) stored.at[k] = from[k];
+  store_last((Vector<N, T>*)to, stored);
+}
+
 //: load_skewed
 // Loads 16 bytes that start `skew` bytes past a multiple of 16, from the two aligned vectors round them.
 template <class T> INLINE void load_skewed(T* to, const void* from, u32 skew) {
@@ -191,6 +215,9 @@ template <class T> INLINE T shuffle_xor(T x, int bits) {
   return bit_cast<T>((Same)__shfl_xor_sync(~0u, bit_cast<Same>(x) + 0u, bits));
 }
 
+//: divide_any
+static __device__ __noinline__ float divide_any(float x, float divisor) { return x / divisor; }
+
 //: divide_run
 // x / divisor, correctly rounded: one reciprocal for all, and one step that corrects each quotient.
 // That step is exact only while nothing overflows or underflows. A plain division takes the other cases.
@@ -204,7 +231,7 @@ template <int N> INLINE void divide_run(float* to, const float* x, float divisor
     reciprocal = fmaf(reciprocal, fmaf(-divisor, reciprocal, 1.0f), reciprocal);
     EACH(k, N) { float near = x[k] * reciprocal; to[k] = fmaf(fmaf(divisor, near, -x[k]), -reciprocal, near); }
   } else {
-    EACH(k, N) to[k] = x[k] / divisor;
+    EACH(k, N) to[k] = divide_any(x[k], divisor);
   }
 }
 

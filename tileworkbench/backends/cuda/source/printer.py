@@ -7,9 +7,9 @@ from ....analysis.flow import carried_args
 from ....ir import Block, Loc, Op, OpSpec, Trait, Value, ops, thread_ops
 from ....ir.thread_ops import SHARED_BYTES, WARP, block_shape
 from ...machine_code import AssemblyLine, LaunchShape
+from ..layouts.relations import UNROLLED
 from ..threads.lowering import Threaded
 from ..threads.products import INNER_LOOP
-from ..tiles.trim import UNROLLED
 from ..tuning import knob
 from . import output
 from .code import Code, Register

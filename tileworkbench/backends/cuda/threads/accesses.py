@@ -2,15 +2,29 @@
 
 from ....ir import Op, Trait, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
-from ....ir.thread_ops import WARP, registers
+from ....ir.thread_ops import EVICT_FIRST, WARP, registers
 from ..layouts.coalescing import best_vector, element_bytes
 from ..layouts.layout import Layout, bits_below, everywhere
 from ..layouts.masks import Pattern, pattern
+from ..tiles.addresses import is_tile_of_view
 from .emitter import in_words, moved_type
 from .tiles import Tiles
 
 _WORTH_A_BRANCH = 4
 """The fewest masked accesses for which an unmasked path pays."""
+
+
+def _base_pointers(tiles: Tiles, pointers: Value, layout: Layout) -> Value:
+    """For a tile of a view, the thread's first pointer plus distances that are the same for all threads."""
+    if not layout.registers or not is_tile_of_view(pointers, tiles.function):
+        return tiles.get(pointers, layout)
+    x = tiles.splat(tiles.get(pointers, layout._replace(registers=())), layout.count)
+    distances = everywhere(tiles.threads)._replace(registers=layout.registers)
+    while (op := tiles.function.definitions[pointers]).spec is ops.offset:
+        if tiles.steps[op["offsets"]].varying & sum(layout.registers):
+            x = tiles.emit(ops.offset, x, tiles.get(op["offsets"], distances))
+        pointers = op["pointers"]
+    return x
 
 
 def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
@@ -19,7 +33,7 @@ def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
     known = {bit: step.value for bit in layout.registers if (step := walk.step(bit)).exact}
     known = {bit: distance // width for bit, distance in known.items() if not distance % width}
     bases = layout.without(known)
-    pointers = tiles.rearranged(tiles.get(op["pointers"], bases), bases, layout)
+    pointers = tiles.rearranged(_base_pointers(tiles, op["pointers"], bases), bases, layout)
     distances = [0]
     for bit in layout.registers:
         distances += [distance + known.get(bit, 0) for distance in distances]
@@ -43,6 +57,7 @@ class _Access:
         self.vector = best_vector(op, layout, tiles.steps)[1]
         self.layout = layout.leading(self.vector.bits)
         self.packed = in_words(self.element, 1 << len(self.vector.bits))
+        self.hints = EVICT_FIRST if op in tiles.last_passes else None
         fetch_operands(tiles, op, self.layout)
         # A plain load may be repeated by every thread that wants it. Anything else must happen once.
         self.once = op.spec.has(Trait.WRITES) or order != "weak"
@@ -66,7 +81,7 @@ class _Access:
         if mask and op.spec is ops.load_ptr_tko:
             fields["padding"] = self._field("padding", layout) or tiles.constant(0, type)
         results = [type, types.token] if op.spec.has(Trait.READS) else [types.token]
-        attrs = {**op.attrs, "order": self.order}
+        attrs = {**op.attrs, "order": self.order} | ({"hints": self.hints} if "hints" in op.attrs else {})
         made = tiles.op(op.spec, results, addresses(tiles, op, layout), mask=mask, **fields, **attrs)
         tiles.happened(op)
         return self._words(made.result) if op.spec.has(Trait.READS) else None
@@ -76,11 +91,26 @@ class _Access:
         starts = layout.without(self.vector.bits)
         pointers, mask = addresses(tiles, op, starts), self._mask(starts, masked)
         if op.spec is ops.store_ptr_tko:
-            tiles.op(thread_ops.store_vector, (), pointers, self._words(self._field("value", layout)), mask)
+            tiles.op(
+                thread_ops.store_vector,
+                (),
+                pointers,
+                self._words(self._field("value", layout)),
+                mask,
+                hints=self.hints,
+            )
             return tiles.happened(op)
         type = moved_type(self.element, layout.count, 1 << len(self.vector.bits))
         padding = mask and (self._words(self._field("padding", layout)) or tiles.constant(0, type))
-        loaded = tiles.emit(thread_ops.load_vector, pointers, mask, padding, type=type, skew=self.vector.skew)
+        loaded = tiles.emit(
+            thread_ops.load_vector,
+            pointers,
+            mask,
+            padding,
+            type=type,
+            skew=self.vector.skew,
+            hints=self.hints,
+        )
         tiles.happened(op)
         return loaded
 

@@ -10,6 +10,7 @@ from ....passes import Context, Pass
 from ....passes.base import count
 from ....passes.cse import share
 from ....passes.dead_code import remove_dead_code
+from ..layouts.relations import UNROLLED
 from .lowering import Threaded
 from .shared import Span
 
@@ -45,7 +46,11 @@ class _Needed:
                 pending = self._reaching[op, ops.yield_]
             elif op.spec.has(Trait.LOOP):
                 repeated = self._reaching[op, ops.continue_]
-                self._walk(op.regions[0], pending | repeated, {ops.continue_: op, ops.break_: op})
+                self._walk(
+                    op.regions[0],
+                    pending if op.rule == UNROLLED else pending | repeated,
+                    {ops.continue_: op, ops.break_: op},
+                )
                 self._changed |= repeated != self._reaching[op, ops.continue_]
                 ended = pending | self._reaching[op, ops.continue_] if op.spec is ops.for_ else frozenset()
                 pending = ended | self._reaching[op, ops.break_]

@@ -3,7 +3,7 @@
 from ....analysis.flow import Analysis
 from ....ir import Op, Value, ops
 from ..layouts.plan import Planned
-from ..tiles.addresses import DISTINCT
+from ..tiles.addresses import is_tile_of_view
 
 Accesses = frozenset[Op]
 
@@ -57,18 +57,9 @@ class Ordering:
             or {op["order"], other["order"]} != {"weak"}
         ):
             return False
-        maker, layout = self._function.definitions.get(pointers), layouts.get(op.results[-1])
-        while (
-            maker
-            and maker.rule != DISTINCT
-            and len(maker.parents) == 1
-            and maker.parents[0].spec is maker.spec
-        ):
-            maker = maker.parents[0]
-        distinct = maker is not None and maker.rule == DISTINCT
-        return (
-            distinct and layout is not None and not layout.repeated and layout == layouts[other.results[-1]]
-        )
+        layout = layouts.get(op.results[-1])
+        alike = layout is not None and not layout.repeated and layout == layouts[other.results[-1]]
+        return alike and is_tile_of_view(pointers, self._function)
 
     def order(self, op: Op) -> str:
         """The op's memory order, without the halves that have nothing to order.

@@ -12,7 +12,9 @@ from ..layouts.coalescing import bytes_of
 from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, source_bits
 from ..layouts.plan import Planned
 from ..layouts.relations import computed_anywhere
+from ..layouts.streams import last_passes
 from ..target import number_of, shared_limit
+from ..tuning import knob
 from .emitter import Emitter
 from .shared import Buffer, Shared
 
@@ -38,6 +40,13 @@ class Tiles(Emitter):
         sharing = function.team.blocks_per_group(has_barriers=True)
         self.shared = Shared(self, shared_limit(self.target) // sharing // 128 * 128)
         self.free = computed_anywhere(function)
+        self.last_passes = (
+            last_passes(function)
+            if knob("EVICT", 1) == 1
+            else set(function.ops)
+            if knob("EVICT", 1) == 2
+            else set()
+        )
         self.buffers: dict[Value, Buffer] = {}
         """The tiles that are in shared memory, and in no registers."""
         self._held: ChainMap[Value, tuple[Held, ...]] = ChainMap()

@@ -10,12 +10,17 @@ from ....passes import Context, Pass
 from ....passes.cleanup import clean_up
 from .shapes import both, counting, join_bits, resized, split_bits, stretched
 
-DISTINCT = "address-elements"
-"""The rule whose pointers reach no element twice."""
-
 # Undetermined padding is zero, as TMA makes it: published kernels rely on that.
 _PADDING = {None: 0, "zero": 0, "neg_zero": -0.0, "nan": math.nan, "pos_inf": math.inf, "neg_inf": -math.inf}
 _WIDE = types.tile(types.i64)
+
+
+def is_tile_of_view(pointers: Value, function: Function) -> bool:
+    """Whether these pointers are a scalar plus a multiple of each coordinate, and reach no element twice."""
+    op = function.definitions.get(pointers)
+    while op and op.rule is None and op.parents:
+        op = op.parents[0]
+    return op is not None and op.rule == address_elements.name
 
 
 class _Axis(NamedTuple):
@@ -34,13 +39,28 @@ def _maker(view: Value, rewriter: Rewriter) -> Op:
     return op if op.spec is ops.make_tensor_view else _maker(op["source"], rewriter)
 
 
+def _is_derived(x: Value, rewriter: Rewriter) -> bool:
+    op = rewriter.definition(x)
+    return op is not None and (op.spec is not ops.assume or _is_derived(op["source"], rewriter))
+
+
 def _axes(view: Value, rewriter: Rewriter) -> list[_Axis]:
     maker, type = _maker(view, rewriter), view.type
     tensor, given = maker.result.type, iter(maker.operands[1:])
-    fields = [
-        resized(rewriter, next(given), types.i64) if n is None else rewriter.constant(n, _WIDE)
-        for n in tensor.shape + tensor.strides
-    ]
+
+    def field(number: int | None, is_size: bool) -> Value:
+        """Strides are never negative. The size of a slice that ends before it starts is taken as 0."""
+        if number is not None:
+            return rewriter.constant(number, _WIDE)
+        x = next(given)
+        x = (
+            rewriter.emit(ops.maxi, x, rewriter.constant(0, x.type))
+            if is_size and _is_derived(x, rewriter)
+            else x
+        )
+        return resized(rewriter, x, types.i64, "unsigned")
+
+    fields = [field(n, True) for n in tensor.shape] + [field(n, False) for n in tensor.strides]
     rank = len(tensor.shape)
     extents = getattr(type, "tile_shape", (1,) * rank)
     steps = extents if isinstance(type, types.PartitionView) else getattr(type, "steps", (1,) * rank)

@@ -12,12 +12,12 @@ from ....passes import Context, Pass
 from ..layouts.coalescing import by_distance, is_access
 from ..layouts.layout import REARRANGING, bits_below
 from ..layouts.plan import plan
+from ..layouts.relations import UNROLLED
 from ..layouts.steps import ZERO, Low, Steps
 from ..layouts.work import instructions
 from ..tuning import knob
 from .shapes import resized, stretched
 
-UNROLLED = "one-copy-per-length"
 _MOST_CHUNKS = 8
 _INDEX = types.tile(types.i32)
 
@@ -50,7 +50,7 @@ def _chunks(function: Function, context: Context, length: int) -> int:
     layout, row = planned.layouts.get(access.results[-1]), by_distance(access, planned.steps)
     chunks = 1
     for bit in reversed(row[: len(bits_below(length))]):
-        if layout is None or bit not in layout.registers or chunks == _MOST_CHUNKS:
+        if layout is None or bit not in layout.registers or chunks == knob("CHUNKS", 8):
             break
         chunks *= 2
     return chunks
