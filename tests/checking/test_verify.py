@@ -6,6 +6,7 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
+from tileworkbench import kernels
 
 ZERO, NEG_INF = ct.PaddingMode.ZERO, ct.PaddingMode.NEG_INF
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -165,6 +166,16 @@ def test_indices_stay_valid(device, fault):
     result = tw.verify(add_rows, expected, inputs)
     assert result.passed == (fault is None) and not any(case.skipped for case in result.cases), result
     assert ("race" in result.headline) == (fault == "no atomic")
+
+
+def test_labels_that_are_distinct_by_chance_do_not_stop_the_shrinking():
+    def loss(logits, labels):
+        return kernels.cross_entropy(logits, labels) * (labels > 0)
+
+    inputs = torch.randn(3, 9), torch.tensor([7, 2, 5])
+    result = tw.verify(loss, kernels.reference.cross_entropy, inputs)
+    logits, labels = result.smallest.args
+    assert logits.shape[1] == 2 and 0 in labels
 
 
 def test_the_order_of_blocks_is_reversed():

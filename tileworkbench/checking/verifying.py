@@ -201,6 +201,7 @@ def _search(result: Verification, verifier: Verifier, keep: Collection[int], see
         result.cases.append(verifier.run(variant))
         # An accumulator's zeros are part of the call. The reference cannot judge the axes of an output.
         maker.fixed |= {leaf for leaf in verifier.written if values.is_constant(inputs.tensors[leaf])}
+        maker.indices_may_repeat = not verifier.scatters
         found = dimensions.discovered(
             inputs, keep, lambda each: verifier.accepts(plan.probe(each)), split=not verifier.written
         )

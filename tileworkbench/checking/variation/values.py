@@ -64,11 +64,15 @@ def jittered(tensor: torch.Tensor, epsilon: float, generator: torch.Generator) -
     return (x * (1 + epsilon * noise)).to(tensor.dtype)
 
 
-def resized(tensor: torch.Tensor, shape: Sequence[int], sizes: Mapping[int, int]) -> torch.Tensor | None:
+def resized(
+    tensor: torch.Tensor, shape: Sequence[int], sizes: Mapping[int, int], *, may_repeat: bool = False
+) -> torch.Tensor | None:
     """The leading part of a tensor, repeated where `shape` is larger. `sizes` maps old sizes to new ones.
 
-    None if its indices cannot stay distinct at these sizes.
+    None if its indices cannot stay distinct at these sizes, unless they `may_repeat` then.
     """
+    if not sizes:
+        return tensor
     x = tensor
     for axis, (old, new) in enumerate(zip(tensor.shape, shape)):
         if new < old:
@@ -82,10 +86,12 @@ def resized(tensor: torch.Tensor, shape: Sequence[int], sizes: Mapping[int, int]
             return x
         return _restored(tensor, _wide(x).sort().values if _is_sorted(_wide(tensor)) else _wide(x))
     is_index = tensor.dtype in (torch.int16, torch.int32, torch.int64)
-    return _indices(tensor, x, sizes) if is_index else x
+    return _indices(tensor, x, sizes, may_repeat) if is_index else x
 
 
-def _indices(given: torch.Tensor, x: torch.Tensor, sizes: Mapping[int, int]) -> torch.Tensor | None:
+def _indices(
+    given: torch.Tensor, x: torch.Tensor, sizes: Mapping[int, int], may_repeat: bool
+) -> torch.Tensor | None:
     """Keeps indices and lengths inside each size that they fitted before. Negative ones stay."""
     low, high = int(given.min()), int(given.max())
     shrunk = (new + (high == old) for old, new in sizes.items() if new < old and high <= old)
@@ -103,9 +109,9 @@ def _indices(given: torch.Tensor, x: torch.Tensor, sizes: Mapping[int, int]) -> 
         if is_permutation or not _distinct(rows) or room is not None and int(x.max()) >= room:
             ranks = rows.argsort(stable=True).argsort().reshape(x.shape).to(x.dtype)
             limit = min(sizes.get(high + 1, high + 1) if is_permutation else high + 1, room or x.numel())
-            if int(ranks.max()) >= limit:
+            if int(ranks.max()) >= limit and not may_repeat:
                 return None
-            x = ranks
+            x = ranks % limit
     elif room is not None:
         x = torch.where(x < room, x, (x % room).clamp(min=min(max(low, 0), room - 1)))
     return x.sort().values if _is_sorted(given) else x

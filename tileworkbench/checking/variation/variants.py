@@ -59,6 +59,8 @@ class Maker:
 
     inputs: Inputs
     fixed: set[int] = field(default_factory=set)
+    indices_may_repeat: bool = False
+    """Whether indices that were distinct may stop being so, where a size leaves no room for them."""
 
     def measured(self) -> list[int]:
         """The leaves whose magnitude may change."""
@@ -84,7 +86,8 @@ class Maker:
                 sizes[old] = min(sizes.get(old, shapes[leaf][axis]), shapes[leaf][axis])
         made = {}
         for leaf, tensor in given.items():
-            if (x := values.resized(tensor, shapes[leaf], sizes) if sizes else tensor) is None:
+            x = values.resized(tensor, shapes[leaf], sizes, may_repeat=self.indices_may_repeat)
+            if x is None:
                 raise Unbuildable(f"the indices in {self.inputs.names[leaf]} cannot stay distinct")
             if variant.seed is not None and leaf not in self._steady():
                 x = values.reseeded(tensor, x, generator_for(tensor, variant.seed, leaf))

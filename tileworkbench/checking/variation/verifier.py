@@ -56,6 +56,8 @@ class Verifier(Runner):
         self.kernels: dict[str, None] = {}
         self.written: set[int] = set()
         """The leaves that the function has been seen to change."""
+        self.scatters = False
+        """Whether data have decided where a launch writes."""
         self.sampled = False
         """Whether the debugger has had to leave blocks out."""
         self._sizes_as_given: dict[str, float] = {}
@@ -110,6 +112,7 @@ class Verifier(Runner):
 
     def _before(self, variant: Variant, findings: list[debugger.Finding], launch: runtime.Launch) -> None:
         self.kernels[launch.name] = None
+        self.scatters |= bool(effects_of(launch).steered)
         if self.waive is None or variant.reverse_blocks:
             return
         size, blocks = math.prod(launch.grid), None
