@@ -2,6 +2,7 @@
 
     python benchmarks/random_kernels.py --count 10000 --jobs 16 --backend cuda --seconds 120
 
+Most kernels are small, since compiling them is nearly all of the time; `--large-every 1` makes all large.
 Without a GPU it compares each kernel's stages with each other, and assembles it if a back end is named.
 Kernels run under the guard, and a job that dies or stalls is replaced. Each failing program is saved as a
 script that repeats the failure. The generator is in tests/differential.
@@ -52,7 +53,11 @@ compare({program!r}, {backend!r})
 '''
 
 
-def serve(channel, backend):
+def program(seed, options):
+    return programs.seeded(seed, programs.SMALL if seed % options.large_every else programs.LARGE)
+
+
+def serve(channel, options):
     """Answers each seed with where it ran, its outcome, and the error's text."""
     warnings.filterwarnings("error", message=".* runs unguarded")
     gc.set_threshold(50_000)
@@ -60,7 +65,7 @@ def serve(channel, backend):
     while True:
         seed = channel.recv()
         try:
-            harness.compare(programs.seeded(seed), backend, device)
+            harness.compare(program(seed, options), options.backend, device)
             channel.send((device, AGREE, ""))
         except Exception as error:
             outcome = next(name for kind, name in OUTCOMES.items() if isinstance(error, kind))
@@ -78,9 +83,9 @@ class Job:
     since: float = 0.0
 
     @classmethod
-    def start(cls, backend):
+    def start(cls, options):
         ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("fork").Process(target=serve, args=(theirs, backend))
+        process = multiprocessing.get_context("fork").Process(target=serve, args=(theirs, options))
         process.start()
         theirs.close()
         return cls(process, ours)
@@ -114,7 +119,7 @@ def results(options):
     deadline, jobs = time.monotonic() + options.seconds, []
     try:
         for _, seed in zip(range(options.jobs), seeds):
-            jobs.append(Job.start(options.backend))
+            jobs.append(Job.start(options))
             jobs[-1].give(seed)
         while jobs and time.monotonic() < deadline:
             wait([job.channel for job in jobs], 0.5)
@@ -128,7 +133,7 @@ def results(options):
                     jobs.remove(job)
                     if seed is None:
                         continue
-                    jobs.append(job := Job.start(options.backend))
+                    jobs.append(job := Job.start(options))
                 job.give(seed)
     finally:
         for job in jobs:
@@ -142,7 +147,7 @@ def save(seed, outcome, text, options):
         seed=seed,
         outcome=outcome,
         notes=notes,
-        program=programs.seeded(seed),
+        program=program(seed, options),
         backend=options.backend,
     )
     (options.out / f"{outcome.replace(' ', '_')}_{seed}.py").write_text(script)
@@ -154,6 +159,7 @@ def main():
     )
     parser.add_argument("--count", type=int, default=1000, help="how many kernels")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--large-every", type=int, default=25, help="one kernel in this many is a large one")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes")
     parser.add_argument("--backend", choices=["cuda", "tileiras"], help="by default, chosen for each kernel")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="when to stop, done or not")

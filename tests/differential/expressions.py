@@ -11,7 +11,6 @@ from typing import NamedTuple
 SIGNED = ("int32", "int8", "int16", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 FLOATS = ("float32", "float16", "bfloat16", "float64")
-TILES = ((4, 8), (4, 8), (16, 16), (8, 64), (32, 32), (2, 256))
 COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
 
 
@@ -29,10 +28,10 @@ class Helper(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, pick, dtypes):
+    def __init__(self, pick, dtypes, tile):
         self.pick = pick
         self.dtypes = dtypes
-        self.tile = rows, columns = pick(TILES)
+        self.tile = rows, columns = tile
         self.shapes = (
             (),
             self.tile,

@@ -19,6 +19,32 @@ _OUTPUTS, _GAP = 8, 256
 _ZEROS = "padding_mode=ct.PaddingMode.ZERO"
 
 
+@dataclass(frozen=True)
+class Size:
+    """The choices that decide how long a kernel takes to compile."""
+
+    tiles: tuple[tuple[int, int], ...]
+    dtypes: tuple[int, ...]
+    """How many there are besides int32."""
+    helpers: tuple[int, ...]
+    statements: tuple[int, ...]
+    nested_statements: tuple[int, ...]
+    unrolled: tuple[int, ...]
+
+
+SMALL = Size(
+    ((4, 8), (4, 8), (8, 16), (16, 16), (2, 128)), (0, 1), (0, 0, 0, 1), (1, 2, 2), (1, 1, 2), (2, 3)
+)
+LARGE = Size(
+    tiles=((4, 8), (4, 8), (16, 16), (8, 64), (32, 32), (2, 256)),
+    dtypes=(0, 1, 2, 2),
+    helpers=(0, 1, 2),
+    statements=(1, 3, 4, 5, 6),
+    nested_statements=(1, 2, 3),
+    unrolled=(3, 17, 17, 20, 36),
+)
+
+
 @dataclass(frozen=True, repr=False)
 class Program:
     source: str
@@ -65,8 +91,9 @@ def _initial(dtypes, tile, shape, layout):
 
 
 class Statements(Expressions):
-    def __init__(self, pick, dtypes):
-        super().__init__(pick, dtypes)
+    def __init__(self, pick, dtypes, size):
+        super().__init__(pick, dtypes, pick(size.tiles))
+        self.size = size
         self.lines = []
         self.indent = 0
         self.count = 0
@@ -91,7 +118,7 @@ class Statements(Expressions):
         self.indent -= 1
         self.variables, self.arrays, self.in_loop = outer
 
-    def statements(self, depth, counts=(1, 2, 3)):
+    def statements(self, depth, counts=None):
         forms = [self.assign, self.assign, self.define]
         forms += [self.load, self.store, self.store, self.alias, self.atomic] if self.arrays else []
         forms += (
@@ -101,7 +128,7 @@ class Statements(Expressions):
         )
         forms += [self.leave] if self.in_loop else []
         forms += [self.unrolled_loop] if depth and self.arrays and self.pick([False, True]) else []
-        for _ in range(self.pick(counts)):
+        for _ in range(self.pick(counts or self.size.nested_statements)):
             self.pick(forms)(depth - 1)
 
     def variable(self):
@@ -144,7 +171,7 @@ class Statements(Expressions):
 
     def unrolled_loop(self, depth):
         """Many accesses in a row, with little between them."""
-        (array, dtype), step, count = self.pick(self.arrays), self.fresh("u"), self.pick([3, 17, 17, 20, 36])
+        (array, dtype), step, count = self.pick(self.arrays), self.fresh("u"), self.pick(self.size.unrolled)
         total = Variable(self.fresh("v"), dtype, self.tile)
         self.emit(f"{total.name} = {self.of(dtype, self.tile, 0)}")
         self.variables.append(total)
@@ -260,7 +287,7 @@ class Statements(Expressions):
                 self.variables.append(Variable(f"x_{dtype}", dtype, self.tile))
             self.emit("s = bid - n")
             self.variables.append(Variable("s", "int32", ()))
-            self.statements(2, (1, 3, 4, 5, 6))
+            self.statements(2, self.size.statements)
             if self.pick([False, False, False, True]):
                 with self.suite(f"if {self.condition((), 0)}:"):
                     self.emit("return")
@@ -268,11 +295,11 @@ class Statements(Expressions):
                 self.emit(f"ct.store(out_{dtype}, (bid, {slot}), {self.resized(name, shape, self.tile)})")
 
 
-def program(pick):
+def program(pick, size):
     """The program that results from `pick(choices)` making each choice."""
-    others = [pick(FLOATS + SIGNED[1:] + UNSIGNED) for _ in range(pick([0, 1, 2, 2]))]
-    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])))
-    for _ in range(pick([0, 1, 2])):
+    others = [pick(FLOATS + SIGNED[1:] + UNSIGNED) for _ in range(pick(size.dtypes))]
+    writer = Statements(pick, tuple(dict.fromkeys(["int32", *others])), size)
+    for _ in range(pick(size.helpers)):
         writer.helper()
     writer.kernel()
     rows, columns = writer.tile
@@ -292,8 +319,8 @@ def program(pick):
 
 @st.composite
 def programs(draw):
-    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))])
+    return program(lambda choices: choices[draw(st.integers(0, len(choices) - 1))], LARGE)
 
 
-def seeded(seed):
-    return program(random.Random(seed).choice)
+def seeded(seed, size=LARGE):
+    return program(random.Random(seed).choice, size)
