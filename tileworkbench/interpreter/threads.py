@@ -67,19 +67,18 @@ def _for_block(op: Op, batch: Batch, context: Context) -> None:
 
 
 def _in_shared(
-    op: Op, batch: Batch, context: Context, size: int, data: Array | None = None, **how: bool
+    op: Op, batch: Batch, context: Context, size: int, data: Array | None = None, *, later: bool = False
 ) -> Array | None:
     """Reads, or writes `data` to, `size` bytes at each of the op's offsets."""
     starts = _registers(op, "offsets", batch)
-    lanes, chosen = np.indices(starts.shape)[0].reshape(-1), slice(None)
-    if op.get("mask"):
-        lanes = lanes[chosen := _registers(op, "mask", batch).reshape(-1)]
+    chosen = _registers(op, "mask", batch).reshape(-1) if op.get("mask") else slice(None)
+    lanes = np.indices(starts.shape)[0].reshape(-1)[chosen]
     offsets = starts.reshape(-1, 1)[chosen] + np.arange(size)
     who = _slots(batch, context)[lanes], batch.blocks[lanes] % context.threads
     try:
         if data is None:
             return context.shared.read(*who, offsets).reshape(len(batch), -1)
-        context.shared.write(*who, offsets, data.reshape(-1, size)[chosen], **how)
+        context.shared.write(*who, offsets, data.reshape(-1, size)[chosen], later=later)
     except Race as race:
         problem, row = race.args
         raise _fail(op, batch, context, lanes[row], problem) from None

@@ -130,3 +130,25 @@ def test_a_short_row_skips_its_padding(agrees, width):
 
     compilation = agrees(softmax, (2,), torch.randn(2, width), torch.zeros(2, width), tolerance=1e-6)
     assert any("skip the rest" in remark.message for stage in compilation.stages for remark in stage.remarks)
+
+
+def test_blocks_start_along_the_rows_in_memory(agrees):
+    compilation = doubled(agrees, torch.randn(21, 150), (4, 32))
+    assert any(
+        "second axis first" in remark.message for stage in compilation.stages for remark in stage.remarks
+    )
+
+
+def test_a_second_pass_over_a_row_does_not_stay_in_the_cache(agrees):
+    @ct.kernel
+    def centre(x, out):
+        total, steps = ct.zeros((1, 1024), ct.int32), ct.cdiv(x.shape[1], 1024)
+        for j in range(steps):
+            total += ct.load(x, (ct.bid(0), j), (1, 1024), padding_mode=ct.PaddingMode.ZERO)
+        for j in range(steps):
+            ct.store(out, (ct.bid(0), j), ct.load(x, (ct.bid(0), j), (1, 1024)) - ct.sum(total))
+
+    for width in 2501, 2512:
+        x = torch.randint(99, (2, width), dtype=torch.int32)
+        first, _, second = agrees(centre, (2,), x, torch.zeros_like(x)).cuda.partition("ct.store(out")
+        assert "_last" in second and "_last" not in first.partition("__global__")[2]

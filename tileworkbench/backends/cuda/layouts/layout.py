@@ -6,7 +6,7 @@ A layout gives each of them to one bit of the register's number or of the thread
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from ....ir import Op, ops
 from ....ir.thread_ops import WARP, spanned
@@ -72,7 +72,8 @@ def source_bits(op: Op) -> BitMap:
     return {bit: bit for bit in bits_below(result.size)}
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, order=True, slots=True)
+class Layout:
     """Register r of thread t holds the element `origin`, xor the entry for each bit set in r and in t.
 
     The first five entries of `threads` are for the lanes of a warp. Where an entry is 0, the threads that
@@ -104,26 +105,30 @@ class Layout(NamedTuple):
 
     def elements(self, thread: int) -> list[int]:
         """The elements in a thread's registers."""
-        return spanned(
-            self.registers, self.origin ^ mapped(thread, dict(zip(bits_below(1 << 32), self.threads)))
-        )
+        held = (bit for k, bit in enumerate(self.threads) if thread >> k & 1)
+        return spanned(self.registers, self.origin ^ sum(held))
 
     def through(self, bits: BitMap) -> "Layout":
         """Where the same registers hold the elements of a related tile. Registers may come out repeated."""
-        registers, threads = (tuple(bits.get(bit, 0) for bit in part) for part in self[:2])
+        registers, threads = (
+            tuple(bits.get(bit, 0) for bit in part) for part in (self.registers, self.threads)
+        )
         return Layout(registers, threads, mapped(self.origin, bits))
 
     def without(self, bits: Iterable[int]) -> "Layout":
         """Only the first register along each of `bits`, and no repeated register."""
         dropped = {0, *bits}
-        return self._replace(registers=tuple(bit for bit in self.registers if bit not in dropped))
+        return self.with_registers(*(bit for bit in self.registers if bit not in dropped))
 
     def leading(self, bits: Sequence[int]) -> "Layout":
         """With `bits` as the lowest bits of the register's number."""
-        return self._replace(registers=(*bits, *self.without(bits).registers))
+        return self.with_registers(*bits, *self.without(bits).registers)
+
+    def with_registers(self, *bits: int) -> "Layout":
+        return replace(self, registers=bits)
 
     def at(self, bits: int) -> "Layout":
-        return self._replace(origin=self.origin | bits)
+        return replace(self, origin=self.origin | bits)
 
     def completed(self, size: int) -> "Layout":
         """The whole of a tile of `size`: bits that are left out go to idle threads, then to registers."""

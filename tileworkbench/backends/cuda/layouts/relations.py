@@ -12,6 +12,11 @@ UNROLLED = "one-copy-per-length"
 """The rule of a loop that only stands for copies of its body, of which one runs."""
 
 
+def made_by(op: Op) -> str:
+    """The rule that made an op, before any later change of its operands or regions."""
+    return op.rule or (made_by(op.parents[0]) if op.parents else "")
+
+
 class Tie(NamedTuple):
     """No element changes threads if `part` has the layout of `whole`, carried over by `bits`."""
 

@@ -14,7 +14,7 @@ from .prelude import Prelude
 _MOST_UNROLLED = 256
 """A longer run of registers stays a loop, over local memory."""
 _DEEPEST = 5
-_ALIASES = (thread_ops.pick, thread_ops.from_words)
+ALIASES = (thread_ops.pick, thread_ops.from_words)
 """Ops that only rename registers, and so are never given variables of their own."""
 _NEED_NO_ARRAYS = {
     "pointers",
@@ -71,6 +71,7 @@ class Code:
         self.op: Op | None = None
         self._expression = Expressions(prelude, target)
         self._indent = "  "
+        self._declared: set[str] = set()
         self._inline: dict[Value, int] = {}
         """The values without variables, and how deeply their expressions nest."""
         self._choose_inline(function.body)
@@ -80,8 +81,13 @@ class Code:
         for op in block.ops:
             for region in op.regions:
                 self._choose_inline(region)
-            if op.spec in _ALIASES or (op.spec is ops.constant and self._weights(op) is not None):
+            if op.spec in ALIASES or (op.spec is ops.constant and self._weights(op) is not None):
                 self._inline[op.result] = 0
+            elif op.spec is thread_ops.shuffle_xor and not op.result.name:
+                user, *others = self.function.users[op.result]
+                # Every lane must shuffle, so the expression must not end up in one arm of a select.
+                if user in here and not others and user.spec.has(Trait.COMMUTATIVE):
+                    self._inline[op.result] = _DEEPEST
             elif op.spec.has(Trait.ELEMENTWISE) and not op.result.name:
                 users = self.function.users.get(op.result, ())
                 depth = 1 + max(self._inline.get(x, 0) for x in op.operands)
@@ -109,7 +115,7 @@ class Code:
         return value not in self._inline
 
     def add(self, text: str) -> None:
-        self.lines.append(AssemblyLine(self._indent + text, self.op and self.op.loc, self.op))
+        self.lines.append(AssemblyLine(self._indent + text, self.op.loc if self.op else None, self.op))
 
     @contextlib.contextmanager
     def braces(self, head: str, tail: str = "}") -> Iterator[None]:
@@ -138,6 +144,8 @@ class Code:
             return self.at(op["source"], Register(bits, first ^ op["first"], register.variable))
         if op.spec is thread_ops.from_words:
             return f"unpack<{c_type(element)}>({self.array(op['source'])}, {register})"
+        if op.spec is thread_ops.shuffle_xor:
+            return f"shuffle_xor({self.at(op['source'], register)}, {op['bits']})"
         if op.spec is not ops.constant:
             return self._expression(op, *(self.at(x, register) for x in op.operands))
         if not isinstance(numbers := op["value"], tuple):
@@ -166,6 +174,9 @@ class Code:
     def declare(self, name: str, like: Value, initial: str | None = None) -> None:
         """A variable for the registers of `like`. `initial` is the expression for register i."""
         type, count = c_type(like.type.element), like.type.size
+        if name in self._declared:
+            return self.assign(name, count, initial) if initial else None
+        self._declared.add(name)
         if count == 1:
             self.add(f"{type} {name}{f' = {initial}' if initial else ''};")
         else:

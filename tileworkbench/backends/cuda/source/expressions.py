@@ -30,13 +30,15 @@ _COMPARISONS = {
     **{"greater_than": ">", "greater_than_or_equal": ">="},
 }
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_ROUNDED_BY_PRELUDE = (types.f16, types.bf16, types.tf32, types.f8E4M3FN, types.f8E5M2)
+"""The types whose `to_` function rounds any float to nearest. The others' take only exact numbers."""
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]")
 
 
 def c_type(element: Element) -> str:
     if isinstance(element, types.Pointer):
         return f"{c_type(element.pointee)}*"
-    return _PLAIN_TYPES.get(element) or (element.name if element.is_float else f"u{element.bits}")
+    return _PLAIN_TYPES.get(element) or (str(element) if element.is_float else f"u{element.bits}")
 
 
 def tight(text: str) -> str:
@@ -56,7 +58,7 @@ def literal(number: Any, element: Element) -> str:
         return f"{number}{'u' if element.bits == 32 else 'ull'}"
     bits = int(to_bits(np.array([number], held_dtype(element)), element)[0])
     if element not in _PLAIN_TYPES:
-        return f"{element.name}{{{bits:#x}}}"
+        return f"{element}{{{bits:#x}}}"
     if not math.isfinite(number):
         return f"bit_cast<{c_type(element)}>({bits:#x}{'u' if element.bits == 32 else 'ull'})"
     return repr(float(number)) if element is types.f64 else f"{np.float32(number)!s}f"
@@ -76,6 +78,8 @@ def read_integer(x: str, element: Element, signedness: str) -> str:
         return f"(-i32({x}))"
     if element is types.i4:
         return f"(i8({tight(x)} << 4) >> 4)"
+    if counted := re.fullmatch(r"u32\(([-+*/% \di]*)\)", x):
+        return tight(counted[1])
     number = number_in(x)
     return (
         tight(str(number))
@@ -100,12 +104,7 @@ def rounded(x: str, source: Element, target: Element, mode: str = "nearest_even"
         return x if target is source else f"double({x})"
     if mode == "nearest_even" and target is types.f32:
         return f"float({x})"
-    if (
-        mode != "nearest_even"
-        or source is types.f64
-        or target.bits <= 8
-        and target.name[:6] not in ("f8E4M3", "f8E5M2")
-    ):
+    if mode != "nearest_even" or source is types.f64 or target not in _ROUNDED_BY_PRELUDE:
         format = FORMATS[target]
         x = f"saturated({x}, {format.largest!r})" if target.bits <= 8 else x
         grid = format.fraction_bits, format.min_exponent, repr(format.largest), _GRID_MODES.get(mode, mode)
@@ -145,8 +144,10 @@ class Expressions:
         return f"{tight(pointer)} + {read_integer(elements, element, signedness)}"
 
     def _resize(self, op: Op, x: str) -> str:
-        source = read_integer(x, op["source"].type.element, op.get("signedness", "unsigned"))
-        return _wrapped(source, op.result.type.element)
+        signed = op.get("signedness") == "signed"
+        return _wrapped(
+            read_integer(x, op["source"].type.element, "signed") if signed else x, op.result.type.element
+        )
 
     def _convert_float(self, op: Op, x: str) -> str:
         source = op["source"].type.element

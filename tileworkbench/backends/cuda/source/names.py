@@ -4,7 +4,7 @@ import itertools
 import re
 from functools import cache
 
-from ....ir import Value
+from ....ir import Function, Value, ops, thread_ops, types
 from .prelude import paragraphs
 
 _KEYWORDS = """
@@ -32,6 +32,20 @@ _VECTOR = r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]"
 _BUILT_IN = re.compile(rf"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]).*|{_VECTOR}")
 
 
+_ROLES = {
+    **dict.fromkeys((ops.load_ptr_tko, thread_ops.load_vector, thread_ops.shared_load), "loaded"),
+    **dict.fromkeys((thread_ops.shuffle, thread_ops.shuffle_xor), "neighbour"),
+    **dict.fromkeys((ops.addf, ops.fma), "sum"),
+    ops.maxf: "largest",
+    ops.minf: "least",
+    ops.get_tile_block_id: "bid",
+    thread_ops.to_words: "words",
+    thread_ops.divide_runs: "quotient",
+    thread_ops.load_matrices: "fragments",
+    thread_ops.mma_fragments: "product",
+}
+
+
 @cache
 def _reserved() -> frozenset[str]:
     math = (name + suffix for name in _MATH.split() for suffix in ("", "f"))
@@ -48,7 +62,8 @@ def entry_name(symbol: str) -> str:
 
 
 class Names:
-    def __init__(self, entry: str) -> None:
+    def __init__(self, entry: str, function: Function) -> None:
+        self._function = function
         self._names: dict[Value, str] = {}
         self._taken = {entry}
         self._counters: dict[str, itertools.count[int]] = {}
@@ -63,8 +78,21 @@ class Names:
 
     def __getitem__(self, value: Value) -> str:
         if value not in self._names:
-            self._names[value] = self.fresh(value.name)
+            self._names[value] = self.fresh(value.name or self._role(value))
         return self._names[value]
+
+    def _role(self, value: Value) -> str | None:
+        """What a value that the source has no name for is."""
+        op, element = self._function.definitions.get(value), value.type.element
+        if isinstance(element, types.Pointer):
+            return "address"
+        if op and op.spec is ops.if_:
+            op = self._function.definitions.get(next(iter(op.regions[0].terminator.operands), value))
+        return "mask" if element is types.i1 else _ROLES.get(op.spec) if op else None
+
+    def same(self, a: Value, b: Value) -> bool:
+        """Whether two values are in one variable."""
+        return self[a] == self._names.get(b)
 
     def __setitem__(self, value: Value, name: str) -> None:
         self._names[value] = name

@@ -50,7 +50,8 @@ def _print_tile(code: Code, conversion: str, value: Value) -> None:
 
 
 def print_(code: Code, op: Op) -> None:
-    values, format, arguments = iter(op["values"]), "", []
+    values, format = iter(op["values"]), ""
+    arguments: list[str] = []
     code.add("while (atomicCAS(&print_lock, 0, 1)) {}")
     for k, piece in enumerate(_CONVERSION.split(op["format"])):
         value = next(values) if k % 2 and piece != "%%" else None

@@ -7,12 +7,12 @@ from ....analysis.flow import carried_args
 from ....ir import Block, Loc, Op, OpSpec, Trait, Value, ops, thread_ops
 from ....ir.thread_ops import SHARED_BYTES, WARP, block_shape
 from ...machine_code import AssemblyLine, LaunchShape
-from ..layouts.relations import UNROLLED
+from ..layouts.relations import UNROLLED, made_by
 from ..threads.lowering import Threaded
 from ..threads.products import INNER_LOOP
 from ..tuning import knob
 from . import output
-from .code import Code, Register
+from .code import ALIASES, Code, Register
 from .expressions import c_type, literal, number_in, read_integer, tight
 from .memory import Memory
 from .names import Names, entry_name
@@ -20,6 +20,8 @@ from .prelude import Prelude
 
 _UNROLL = {UNROLLED: "", INNER_LOOP: " 8"}
 """How far NVRTC is to unroll the loops that these rules made. It leaves all others as they are."""
+_FILLS_ITS_RESULT = (ops.load_ptr_tko, thread_ops.load_vector, thread_ops.to_words)
+"""An arm of a branch may let these write straight to the branch's result."""
 Variables = Mapping[OpSpec, Sequence[Value]]
 """The values to whose variables each kind of terminator assigns."""
 
@@ -38,7 +40,7 @@ def _stride(function: Threaded) -> int:
 class _Printer:
     def __init__(self, function: Threaded, target: int) -> None:
         self.function, self.shape, self.entry = function, launch_shape(function), entry_name(function.name)
-        self.names, self.prelude = Names(self.entry), Prelude()
+        self.names, self.prelude = Names(self.entry, function), Prelude()
         self.code = code = Code(function, self.names, self.prelude, target)
         self._quoted: tuple[str, int] | None = None
         self._statements: dict[OpSpec, Callable[[Op], None]] = {
@@ -57,7 +59,6 @@ class _Printer:
             thread_ops.thread_id: lambda op: self._scalars(op, self._thread()),
             thread_ops.barrier: self._barrier,
             thread_ops.shuffle: self._shuffle,
-            thread_ops.shuffle_xor: self._shuffle,
             thread_ops.concat: self._concat,
             thread_ops.all_of: self._all_of,
             thread_ops.lookup: self._lookup,
@@ -128,9 +129,9 @@ class _Printer:
 
     def _leave(self, op: Op, variables: Variables) -> None:
         code, targets = self.code, variables.get(op.spec, ())
-        moves = [(target, x) for target, x in zip(targets, op.operands) if target is not x]
+        moves = [(target, x) for target, x in zip(targets, op.operands) if not self.names.same(target, x)]
         # A value that is, or only renames, a variable which is about to change is copied first.
-        copies = {x: code.copy(x) for _, x in moves if self._root(x) in targets}
+        copies = {x: code.copy(x) for _, x in moves if self._renamed(x) in targets}
         for target, x in moves:
             each = Register.each(x.type.size)
             source = copies[x] + "[i]" * (x.type.size > 1) if x in copies else code.at(x, each)
@@ -138,18 +139,20 @@ class _Printer:
         if op.spec is not ops.yield_:
             code.add(f"{op.spec.name};")
 
-    def _root(self, value: Value) -> Value:
+    def _renamed(self, value: Value) -> Value:
+        """The value whose variable stands for `value`."""
         op = self.function.definitions.get(value)
-        return (
-            self._root(op["source"])
-            if op and op.operands and not self.code.has_variable(value) and "source" in op.spec.position
-            else value
-        )
+        return self._renamed(op["source"]) if op and op.spec in ALIASES else value
 
     def _if(self, op: Op, variables: Variables) -> None:
         code, inner = self.code, {**variables, ops.yield_: op.results}
         for result in op.results:
             code.declare(self.names[result], result)
+        for region in op.regions:
+            made = {x for each in region.ops if each.spec in _FILLS_ITS_RESULT for x in each.results}
+            for result, x in zip(op.results, region.terminator.operands):
+                if region.terminator.spec is ops.yield_ and x in made and len(self.function.users[x]) == 1:
+                    self.names[x] = self.names[result]
         otherwise = op.regions[1]
         has_else = bool(op.results) or otherwise.ops[0].spec is not ops.yield_
         with code.braces(f"if ({code.at(op['condition'])})", "" if has_else else "}"):
@@ -170,7 +173,7 @@ class _Printer:
             head = self._counting(op)
             for result, arg in zip(op.results, carried):
                 self.names[result] = self.names[arg]
-        code.add(f"#pragma unroll{_UNROLL.get(_rule(op), ' 1')}")
+        code.add(f"#pragma unroll{_UNROLL.get(made_by(op), ' 1')}")
         with code.braces(head):
             self._block(op.regions[0], {ops.continue_: carried, ops.break_: op.results})
             if code.lines[-1].text.strip() == "continue;":
@@ -236,8 +239,7 @@ class _Printer:
     def _shuffle(self, op: Op) -> None:
         code, width = self.code, min(self.function.team.threads, WARP)
         x = code.at(op["source"], Register.each(op.result.type.size))
-        rest = op["bits"] if op.spec is thread_ops.shuffle_xor else f"{code.at(op['thread'])}, {width}"
-        code.declare(self.names[op.result], op.result, f"{op.spec.name}({x}, {rest})")
+        code.declare(self.names[op.result], op.result, f"shuffle({x}, {code.at(op['thread'])}, {width})")
 
     def _concat(self, op: Op) -> None:
         code, start = self.code, 0
@@ -281,11 +283,6 @@ class _Printer:
         code.declare(name, op.result)
         start, divisor = Register.each(runs, run), code.at(op["rhs"], Register.each(runs))
         code.add(f"{code.each(runs)}divide_run<{run}>({name} + {start}, {lhs} + {start}, {divisor});")
-
-
-def _rule(op: Op) -> str | None:
-    """The rule that made an op, before any later change of its operands or regions."""
-    return op.rule if op.rule or not op.parents else _rule(op.parents[0])
 
 
 def print_kernel(function: Threaded, target: int) -> list[AssemblyLine]:

@@ -18,8 +18,8 @@ def _base_pointers(tiles: Tiles, pointers: Value, layout: Layout) -> Value:
     """For a tile of a view, the thread's first pointer plus distances that are the same for all threads."""
     if not layout.registers or not is_tile_of_view(pointers, tiles.function):
         return tiles.get(pointers, layout)
-    x = tiles.splat(tiles.get(pointers, layout._replace(registers=())), layout.count)
-    distances = everywhere(tiles.threads)._replace(registers=layout.registers)
+    x = tiles.splat(tiles.get(pointers, layout.with_registers()), layout.count)
+    distances = everywhere(tiles.threads).with_registers(*layout.registers)
     while (op := tiles.function.definitions[pointers]).spec is ops.offset:
         if tiles.steps[op["offsets"]].varying & sum(layout.registers):
             x = tiles.emit(ops.offset, x, tiles.get(op["offsets"], distances))
@@ -74,7 +74,7 @@ class _Access:
 
     def by_element(self, masked: bool = True) -> Value | None:
         tiles, op, layout = self.tiles, self.op, self.layout
-        fields = {
+        fields: dict[str, Value | None] = {
             name: self._field(name, layout) for name in ("value", "expected") if name in op.spec.position
         }
         mask, type = self._mask(layout, masked), registers(self.element, layout.count)
@@ -99,7 +99,8 @@ class _Access:
                 mask,
                 hints=self.hints,
             )
-            return tiles.happened(op)
+            tiles.happened(op)
+            return None
         type = moved_type(self.element, layout.count, 1 << len(self.vector.bits))
         padding = mask and (self._words(self._field("padding", layout)) or tiles.constant(0, type))
         loaded = tiles.emit(

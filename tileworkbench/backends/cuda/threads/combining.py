@@ -1,60 +1,18 @@
 """`reduce` and `scan`: within registers, across lanes by shuffles, and across warps through shared memory."""
 
 import itertools
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from ....ir import Op, Trait, Value, ops, semantics, thread_ops, types
+from ....ir import Op, Trait, Value, ops, thread_ops
 from ....ir.errors import TileUnsupportedFeatureError
-from ....ir.numerics import held_dtype
 from ....ir.thread_ops import registers
 from ..layouts.layout import LANE_BITS, Layout, axis_bits, inverse
 from ..layouts.relations import is_computed, reduced_bits
+from .commuting import commutes
 from .tiles import Tiles
 
 Registers = list[Value]
-_ORDER_ONLY = (ops.cmpf, ops.cmpi, ops.select)
-
-
-def commutes(op: Op) -> bool:
-    """Whether the body is sure to give the same for swapped arguments.
-
-    A body that only compares its arguments and picks among them, as that of argmax, depends on nothing but
-    their order. Trying every order then proves it.
-    """
-    body = op.regions[0]
-    *inner, end = body.ops
-    if len(inner) == 1 and inner[0].spec.has(Trait.COMMUTATIVE) and set(inner[0].operands) == set(body.args):
-        return end.operands == inner[0].results
-    logic = [each for each in inner if each.spec not in _ORDER_ONLY]
-    known = {*body.args, *(each.result for each in inner)}
-    if (
-        len(body.args) > 4
-        or any(not is_computed(each) or not known.issuperset(each.operands) for each in inner)
-        or any(x.type.element is not types.i1 for each in logic for x in (*each.operands, each.result))
-        or any(
-            len({body.args.index(x) // 2 if x in body.args else -1 for x in each.operands}) > 1
-            or each["lhs"] not in body.args
-            for each in inner
-            if each.spec in _ORDER_ONLY[:2]
-        )
-    ):
-        return False
-    samples = [(0, 1, math.nan) if x.type.element.is_float else (0, 1, -1, -2) for x in body.args]
-    columns = [
-        np.array(c, held_dtype(x.type.element)) for c, x in zip(zip(*itertools.product(*samples)), body.args)
-    ]
-
-    def results(arguments: list[np.ndarray]) -> list[np.ndarray]:
-        values = dict(zip(body.args, arguments))
-        for each in inner:
-            values[each.result] = semantics.evaluate(each, *map(values.__getitem__, each.operands))
-        return [values[x] for x in end.operands]
-
-    swapped = [columns[k ^ 1] for k in range(len(columns))]
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(results(columns), results(swapped)))
 
 
 class _Combiner:
@@ -106,7 +64,7 @@ class _Combiner:
         tiles, k = self.tiles, layout.threads.index(bit)
         if k < LANE_BITS:
             return [tiles.emit(thread_ops.shuffle_xor, x, bits=1 << k) for x in xs]
-        return self.through_shared(xs, layout, layout._replace(origin=bit))
+        return self.through_shared(xs, layout, replace(layout, origin=bit))
 
     def through_shared(self, xs: Registers, layout: Layout, wanted: Layout) -> Registers:
         shared, bits = self.tiles.shared, sum(set(layout.registers + layout.threads))
@@ -131,7 +89,7 @@ class _Combiner:
             return self.combine(earlier, later), layout.without([bit]), earlier
         others, k = self.partners(xs, layout, bit), layout.threads.index(bit)
         threads = tuple(0 if each == bit else each for each in layout.threads)
-        return self.with_partners(xs, others, k), layout._replace(threads=threads), others
+        return self.with_partners(xs, others, k), replace(layout, threads=threads), others
 
 
 def reduce(tiles: Tiles, op: Op) -> None:
@@ -182,7 +140,7 @@ def scan(tiles: Tiles, op: Op) -> None:
     for bit, below, earlier in reversed(levels):
         later = combiner.combine(before, earlier)
         if bit in below.registers:
-            order = below._replace(registers=(*below.without([bit]).registers, bit))
+            order = below.with_registers(*below.without([bit]).registers, bit)
             pairs = zip(later, before) if combiner.flip else zip(before, later)
             before = [tiles.rearranged(tiles.concat(*pair), order, below) for pair in pairs]
         else:

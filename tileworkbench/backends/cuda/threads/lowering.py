@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ....analysis.flow import carried_args
-from ....ir import Block, Function, Op, Trait, Value, ops, thread_ops, types
+from ....ir import Block, Function, Op, OpSpec, Trait, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import SHARED_BYTES, THREADS, registers
 from ....passes import Context, Pass
@@ -45,10 +46,10 @@ class _Lowering:
     def __init__(self, function: Planned, context: Context) -> None:
         self.function, self.tiles, self.ordering = function, Tiles(function, context), Ordering(function)
         self._prefetched: set[Op] = set()
-        self._targets: dict[object, Sequence[Value]] = {ops.return_: ()}
+        self._targets: dict[OpSpec, Sequence[Value]] = {ops.return_: ()}
         """The values that each kind of terminator gives its operands to."""
 
-    def block(self, block: Block, targets: Mapping[object, Sequence[Value]]) -> None:
+    def block(self, block: Block, targets: Mapping[OpSpec, Sequence[Value]]) -> None:
         outer, self._targets = self._targets, self._targets | dict(targets)
         for op in block.ops:
             self.op(op)
@@ -78,7 +79,7 @@ class _Lowering:
             elif op.spec is ops.print_tko:
                 self._print(op)
             elif not any(map(is_tile, op.operands)):
-                self._define(op.results, tiles.op(op.spec, [x.type for x in op.results], **op.attrs).results)
+                self.define(op.results, tiles.op(op.spec, [x.type for x in op.results], **op.attrs).results)
                 if op.spec.has(Trait.EFFECT):
                     tiles.happened(op)
             else:
@@ -102,16 +103,14 @@ class _Lowering:
         home = self.tiles.home
         return [Value(registers(x.type.element, home(x).count), x.name) for x in values if is_tile(x)]
 
-    def _define(self, values: Sequence[Value], made: Sequence[Value]) -> None:
+    def define(self, values: Sequence[Value], made: Sequence[Value]) -> None:
         for value, x in zip(filter(is_tile, values), made):
             self.tiles.define(value, self.tiles.home(value), x)
 
     def _if(self, op: Op) -> None:
         tiles, condition = self.tiles, self.tiles.scalar(op["condition"])
-        regions = [
-            tiles.region(lambda arm=arm: self.block(arm, {ops.yield_: op.results})) for arm in op.regions
-        ]  # type: ignore[misc]
-        self._define(
+        regions = [tiles.region(partial(self.block, arm, {ops.yield_: op.results})) for arm in op.regions]
+        self.define(
             op.results, tiles.op(ops.if_, self._fresh(op.results), condition, regions=regions).results
         )
 
@@ -131,7 +130,7 @@ class _Lowering:
         def fill() -> None:
             if prefetch.loads:
                 prefetch.advance(args[0])
-            self._define(body.args, [prefetch.counter(args[0]), *args[1:]] if prefetch.loads else args)
+            self.define(body.args, [prefetch.counter(args[0]), *args[1:]] if prefetch.loads else args)
             self.block(body, {ops.continue_: carried, ops.break_: op.results})
 
         region = tiles.region(fill, args)
@@ -187,7 +186,7 @@ def lower(function: Function, context: Context) -> Function:
     assert isinstance(function, Planned)
     lowering = _Lowering(function, context)
     tiles, params = lowering.tiles, [Value(param.type, param.name) for param in function.params]
-    lowering._define(function.params, params)
+    lowering.define(function.params, params)
     lowering.block(function.body, {})
     hints = {"default": {THREADS: function.team.threads, SHARED_BYTES: tiles.shared.size}}
     return Threaded(

@@ -13,7 +13,7 @@ def cat(tiles: Tiles, op: Op) -> None:
     half, to_operand = layout.without([second]), bit_map(op.result.type.shape, op["lhs"].type.shape)
     lhs, rhs = (tiles.get(x, half.through(to_operand)) for x in op.operands)
     if second in layout.registers:
-        tiles.define(op.result, half._replace(registers=(*half.registers, second)), tiles.concat(lhs, rhs))
+        tiles.define(op.result, half.with_registers(*half.registers, second), tiles.concat(lhs, rhs))
     else:
         thread_bit = 1 << layout.threads.index(second)
         tiles.define(op.result, layout, tiles.choose(tiles.has_bits(tiles.thread, thread_bit, 0), lhs, rhs))
@@ -31,7 +31,7 @@ def extract(tiles: Tiles, op: Op) -> None:
             chosen.append((tiles.scalar(index), bits))
     all_bits = [bit for _, bits in chosen for bit in bits]
     if len(all_bits) <= _MOST_SELECTED_BITS:
-        held = wanted._replace(registers=(*wanted.registers, *all_bits))
+        held = wanted.with_registers(*wanted.registers, *all_bits)
         x = tiles.get(source, held)
         for index, bits in chosen:
             for k, bit in enumerate(bits):

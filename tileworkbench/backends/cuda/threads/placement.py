@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..layouts.coalescing import LINE_BYTES, VECTOR_BYTES
-from ..layouts.layout import LANE_BITS, BitMap, Layout, log2
+from ..layouts.layout import LANE_BITS, BitMap, Layout, inverse, log2
 
 
 class Matrices(NamedTuple):
@@ -21,7 +21,8 @@ class Matrices(NamedTuple):
 
 def run_of(layout: Layout, placement: BitMap, width: int) -> list[int]:
     """The register bits that one access can cover."""
-    by_offset, run = {offset: bit for bit, offset in placement.items()}, []
+    by_offset = inverse(placement)
+    run: list[int] = []
     while (size := width << len(run)) < VECTOR_BYTES and by_offset.get(size) in layout.registers:
         run.append(by_offset[size])
     return run

@@ -74,7 +74,8 @@ class Prefetch:
             self._buffers[load] = Buffer(self._ring._replace(start=start), type.element, placement)
             start += type.size * element_bytes(load)
             tiles.context.applied(load, f"Copied to shared memory {self.slots - 1} iterations ahead")
-        self._trips = trip_count(tiles, *map(tiles.scalar, self.loop.operands[:3]), self.loop["unsigned"])
+        lower, upper, step = map(tiles.scalar, self.loop.operands[:3])
+        self._trips = trip_count(tiles, lower, upper, step, self.loop["unsigned"])
         tiles.barrier(
             self._ring._replace(written=True).meets, "the last readers of the ring must finish first"
         )

@@ -36,7 +36,7 @@ def _fragments(tiles: Tiles, operand: Value, first: Layout, steps: list[int]) ->
     """Gives an operand's registers for each step: those it is in if they will do, else from shared memory."""
     source, bits = tiles.underlying(operand)
     if source not in tiles.buffers:
-        whole = first._replace(registers=(*first.registers, *steps)).through(bits)
+        whole = first.with_registers(*first.registers, *steps).through(bits)
         if source in tiles.free or tiles.any_registers(source).layout.holds(whole):
             return lambda layout: tiles.get(operand, layout)
     buffer = _in_shared(tiles, operand, first)

@@ -3,6 +3,7 @@
 import contextlib
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ....ir import Block, Op, Value, ops, thread_ops, types
@@ -166,12 +167,12 @@ class Tiles(Emitter):
         low = held.without([bit])
         halves = [self.rearranged(x, held, half) for half in (low.at(bit), low)]
         mine = self.choose(self.has_bits(self.thread, 1 << k, 1 << k), *halves)
-        return mine, low._replace(threads=(*held.threads[:k], bit, *held.threads[k + 1 :]))
+        return mine, replace(low, threads=(*held.threads[:k], bit, *held.threads[k + 1 :]))
 
     def _shuffled(self, x: Value, held: Layout, wanted: Layout) -> Value:
         """Each register comes from the same register of another lane."""
         lane_of = {bit: 1 << k for k, bit in enumerate(held.lanes) if bit}
-        source = self.positions(wanted._replace(registers=()), lane_of)
+        source = self.positions(wanted.with_registers(), lane_of)
         self.context.choice(self.parents[0], "Elements change lanes here, by warp shuffles")
         picked = self.rearranged(x, held, wanted)
         return self.emit(thread_ops.shuffle, picked, source)
@@ -183,7 +184,7 @@ class Tiles(Emitter):
             last = max(wanted.registers, key=lambda bit: (bit in held.registers, bit))
             low = wanted.without([last])
             both = self.concat(*(self._through_shared(x, type, held, half) for half in (low, low.at(last))))
-            return self.rearranged(both, low._replace(registers=(*low.registers, last)), wanted)
+            return self.rearranged(both, low.with_registers(*low.registers, last), wanted)
         where = "warp" if self.threads <= WARP else "block"
         self.context.choice(
             self.parents[0], f"Elements change threads here, through the {where}'s shared memory"

@@ -8,6 +8,7 @@ from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
 from ....passes.cleanup import clean_up
+from ..layouts.relations import made_by
 from .shapes import both, counting, join_bits, resized, split_bits, stretched
 
 # Undetermined padding is zero, as TMA makes it: published kernels rely on that.
@@ -18,9 +19,7 @@ _WIDE = types.tile(types.i64)
 def is_tile_of_view(pointers: Value, function: Function) -> bool:
     """Whether these pointers are a scalar plus a multiple of each coordinate, and reach no element twice."""
     op = function.definitions.get(pointers)
-    while op and op.rule is None and op.parents:
-        op = op.parents[0]
-    return op is not None and op.rule == address_elements.name
+    return op is not None and made_by(op) == address_elements.name
 
 
 class _Axis(NamedTuple):
