@@ -32,7 +32,7 @@ export interface IRun {
   /** Seconds since the epoch. */
   started: number;
   outcome: string;
-  tone: 'good' | 'bad' | 'neutral';
+  tone: 'good' | 'warning' | 'bad' | 'neutral';
   headline: string;
   device: string;
   code: string;

@@ -57,7 +57,25 @@ def _sources(report: Report) -> list[dict[str, Any]]:
             spans[loc.file] = {}
         if loc.file in spans and span not in spans[loc.file] and (room := room - len(text) - 30) > 0:
             spans[loc.file][span] = None
-    return [{"file": file, **_text(report, file), "spans": list(found)} for file, found in spans.items()]
+    heat = _heat(report)
+    return [
+        {"file": file, **_text(report, file), "spans": list(spans.get(file, ())), "heat": heat.get(file, [])}
+        for file in {**spans, **heat}
+    ]
+
+
+def _heat(report: Report) -> dict[str, list[tuple[int, float, str]]]:
+    """Each cell's profiled lines. A helper's line has its share in the kernel where that is largest."""
+    heat: dict[str, list[tuple[int, float, str]]] = {}
+    shares = sorted(
+        (share, place, compilation.name)
+        for compilation, each in report.heats.items()
+        for place, share in each.by_line().items()
+    )
+    for (file, line), (share, name) in {place: (share, name) for share, place, name in shares}.items():
+        if not Path(file).is_file():
+            heat.setdefault(file, []).append((line, share.heat, f"{name}: {share.why}"))
+    return heat
 
 
 def _marks(report: Report) -> Iterator[tuple[Loc, str, str]]:
