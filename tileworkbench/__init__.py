@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "compiler": ("Compilation",),
     "runtime": ("compile", "compile_options", "device"),
+    "explorer": ("layout",),
     "debugger": ("debug", "inspect"),
     "checking": ("check", "check_awkward", "check_stages", "verify"),
     "speed.benchmark": ("bench", "sweep"),

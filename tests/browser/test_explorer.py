@@ -10,6 +10,8 @@ from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
+import tileworkbench as tw
+
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
 
 KERNEL = """\
@@ -26,7 +28,7 @@ def blend(x, out, TILE: ct.Constant[int]):
 
 x, out = np.ones(256, np.float32), np.ones(256, np.float32)
 """
-SHOW = KERNEL + "tw.compile(blend, (x, out, 64), arch='sm_90')"
+SHOW = KERNEL + "tw.compile(blend, (x, out, 64), arch='sm_90', backend='tileiras')"
 FMA = "fma"
 
 
@@ -292,7 +294,7 @@ def slow(*args, **options):
     return assemble(*args, **options)
 
 with mock.patch("tileworkbench.toolchain.assemble", slow):
-    display(compilation := tw.compile(blend, (x, out, 64), arch="sm_90"))
+    display(compilation := tw.compile(blend, (x, out, 64), arch="sm_90", backend="tileiras"))
     compilation.cubin
 """
     notebook = lab.notebook([held_back])
@@ -317,7 +319,7 @@ def test_a_back_end_failure_after_the_explorer_appeared_is_shown(lab):
 from unittest import mock
 failure = ct.TileCompilerExecutionError("no luck")
 with mock.patch("tileworkbench.compiler.assembly.best_attempt", side_effect=failure):
-    display(compilation := tw.compile(blend, (x, out, 64)))
+    display(compilation := tw.compile(blend, (x, out, 64), fallback=False))
     compilation.cubin""",
     )
     expect(explorer.find(".twx-banner")).to_have_text("Compilation stopped at PTX: no luck")
@@ -359,7 +361,7 @@ def test_themes_and_narrow_windows(lab):
         lab.theme("dark")
         expect(explorer.root).to_have_css("color", "rgb(227, 230, 234)")
         lab.page.set_viewport_size({"width": 480, "height": 1500})
-        expect(explorer.find(".twx-rail")).to_have_css("display", "flex")
+        expect(explorer.find(".twx-rail")).to_have_css("flex-direction", "row")
         explorer.show("front end")
         frame, button = explorer.root.bounding_box(), explorer.root.get_by_label("Download").bounding_box()
         assert button["x"] + button["width"] <= frame["x"] + frame["width"] <= 480
@@ -367,3 +369,68 @@ def test_themes_and_narrow_windows(lab):
         lab.page.set_viewport_size(size)
         lab.theme("light")
     expect(explorer.root).to_have_css("color", "rgb(31, 35, 40)")
+
+
+OURS = "--no-timing --arch sm_90 --backend cuda"
+TRANSPOSE = """\
+import numpy as np
+
+@ct.kernel
+def transpose(x, out):
+    tile = ct.load(x, (ct.bid(0), ct.bid(1)), (32, 32))
+    flipped = ct.transpose(tile)
+    ct.store(out, (ct.bid(1), ct.bid(0)), flipped)
+
+x = np.ones((64, 64), np.float32)
+ct.launch(None, (2, 2), transpose, (x, x.copy()))
+"""
+
+
+def test_our_back_end_shows_its_cuda_and_its_layouts_and_can_be_switched(lab):
+    explorer = run(lab, f"%%tile {OURS}\n{TRANSPOSE}")
+    expect(explorer.find(".twx-remark")).to_contain_text("backend=cuda, because you chose it")
+    explorer.find(".twx-source .twx-row", "flipped =").click()
+    explorer.show("CUDA C++")
+    expect(explorer.related.filter(has_text="__syncthreads")).to_be_visible()
+    expect(explorer.find(".twx-pane .twx-op", "__syncthreads")).to_be_visible()
+
+    explorer.show("layout view")
+    expect(explorer.find(".twx-memory")).to_contain_text("no bank conflict")
+    explorer.root.get_by_label("Tile", exact=True).select_option(index=0)
+    expect(explorer.related_source).to_contain_text("ct.load")
+    expect(explorer.find(".twx-memory")).to_contain_text("16 sectors")
+    warp, lane, register = tw.layout(tw.run_cell(TRANSPOSE, OURS).compilations[0])[0].holder(5, 6)
+    explorer.find(f'.twx-lens [data-element="{5 * 32 + 6}"]').hover()
+    expect(explorer.find(".twx-holder")).to_have_text(
+        f"[5, 6]: warp {warp}, lane {lane}, register {register}"
+    )
+
+    explorer.root.get_by_label("Back end tileiras").click()
+    expect(explorer.stage("planning")).to_be_attached()
+    expect(explorer.stage("CUDA C++")).to_have_count(0)
+    expect(explorer.related_source).to_contain_text("ct.load")
+
+    explorer.notebook.reopen()
+    expect(explorer.notebook.cell(0).locator(".twx-static")).to_contain_text(
+        "load of tile, line 6: 32x32 f32"
+    )
+
+
+def test_a_profile_heats_the_explorer_and_the_gutter_and_survives_saving(lab):
+    explorer = run(lab, f"%%tile {OURS} --profile\n{TRANSPOSE}")
+    percent = re.compile(r"\d+%")
+    expect(explorer.find(".twx-source .twx-row", "ct.load").locator(".twx-heat")).to_have_text(percent)
+    explorer.root.get_by_role("button", name="Hottest").click()
+    expect(explorer.find(".twx-chosen")).to_contain_text("% of the time")
+
+    explorer.notebook.reopen()
+    cell = explorer.notebook.cell(0)
+    expect(cell.locator(".twx-static pre").first).to_contain_text(re.compile(r"\d+% +6 +tile = ct.load"))
+    gutter = cell.locator(".tw-heat")
+    expect(gutter.first).to_have_text(percent)
+    load = cell.locator(".cm-line", has_text="ct.load")
+    assert any(abs(bar.bounding_box()["y"] - load.bounding_box()["y"]) < 4 for bar in gutter.all())
+    bars = gutter.count()
+    load.get_by_text("load").dblclick()
+    lab.page.keyboard.type("gather")
+    expect(gutter).to_have_count(bars - 1)

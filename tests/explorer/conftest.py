@@ -25,7 +25,7 @@ def energy(x, out, steps, TILE: ct.Constant[int]):
 def compile_energy():
     def compile_with(tile=64, **options):
         arrays = np.ones(256, np.float32), np.ones(256, np.float32)
-        return tw.compile(energy, (*arrays, 3, tile), **{"arch": "sm_90", **options})
+        return tw.compile(energy, (*arrays, 3, tile), **{"arch": "sm_90", "backend": "tileiras", **options})
 
     return compile_with
 

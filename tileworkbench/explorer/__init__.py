@@ -3,6 +3,7 @@
 from ..display.widgets import MIME_TYPE
 from .bytecode_view import BytecodeView
 from .heat import Cost, Heat
+from .layouts import Layouts, layout
 from .records import Backend, Note, Pane, Row, Selection, StageSummary
 from .standalone import bytecode_page, page
 from .static import static_html, summary_text
@@ -17,6 +18,7 @@ __all__ = [
     "Cost",
     "Explorer",
     "Heat",
+    "Layouts",
     "Note",
     "Pane",
     "Row",
@@ -25,6 +27,7 @@ __all__ = [
     "View",
     "Workspace",
     "bytecode_page",
+    "layout",
     "mimebundle",
     "page",
     "static_html",

@@ -28,5 +28,5 @@ def script(entry: str) -> str:
 
 @cache
 def styles() -> str:
-    sheets = (_WEB / f"{name}.css" for name in ("theme", "controls", "rail", "layout", "code"))
+    sheets = (_WEB / f"{name}.css" for name in ("theme", "controls", "rail", "layout", "code", "layouts"))
     return _NEEDLESS.sub("", "".join(sheet.read_text(encoding="utf-8") for sheet in sheets))

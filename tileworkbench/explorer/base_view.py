@@ -14,10 +14,18 @@ from .listing import Listings
 from .records import Backend, Note, Pane, Row, Selection, StageSummary, count
 from .source import Sources
 
-_SUFFIXES = {"ir": "txt", "bytecode": "tileirbc", "cuda": "cu", "ptx": "ptx", "sass": "sass"}
+_SUFFIXES = {
+    "ir": "txt",
+    "bytecode": "tileirbc",
+    "layouts": "txt",
+    "cuda": "cu",
+    "ptx": "ptx",
+    "sass": "sass",
+}
 _INCIDENTAL = {
     "ir": "the numbering of values",
     "bytecode": "where the source lies",
+    "layouts": "where the source lies",
     "cuda": "the numbering of values and lines",
     "ptx": "the numbering of registers",
     "sass": "the choice of registers",
@@ -86,7 +94,14 @@ class BaseView(ABC):
             same = f"No differences, apart from {_INCIDENTAL[pane.language]}."
         meanings = theirs.meanings | pane.meanings
         return replace(
-            pane, rows=rows, meanings=meanings, has_diff=True, outcome=outcome, same=same, sections=None
+            pane,
+            rows=rows,
+            meanings=meanings,
+            has_diff=True,
+            outcome=outcome,
+            same=same,
+            sections=None,
+            top=None,
         )
 
     def select_line(self, line: int, file: str | None = None) -> Selection:

@@ -12,10 +12,11 @@ from ..compiler.compilation import FRONT_END
 from ..ir import Op
 from ..passes import PIPELINE, Pass
 from .backend import assembler
+from .layouts import has_layouts
 from .lineage import Step
 from .records import StageSummary, count
 
-TILE_IR, CUDA, PTX, SASS = "Tile IR", "CUDA C++", "PTX", "SASS"
+TILE_IR, LAYOUT_VIEW, CUDA, PTX, SASS = "Tile IR", "layout view", "CUDA C++", "PTX", "SASS"
 BYTECODE_PURPOSE = "Tile IR as bytes, in the format that NVIDIA's tools read."
 _KINDS_NAMED = 3
 
@@ -33,7 +34,7 @@ def summarise(compilation: Compilation, steps: list[Step]) -> list[StageSummary]
         encoded.size, encoded.seconds = f"{len(compilation.bytecode):,} B", compilation.bytecode_seconds
     rail += [final, encoded]
     if backend and backend.lowering:
-        rail += _lowering(ran[tiled:], backend.lowering, len(compilation.cuda_lines))
+        rail += _lowering(ran[tiled:], backend.lowering, compilation)
     rail += [
         StageSummary(PTX, "ptx", f"The virtual instructions that {assembler(compilation)} chose."),
         StageSummary(SASS, "sass", f"The machine code that runs on {compilation.arch}."),
@@ -47,14 +48,21 @@ def summarise(compilation: Compilation, steps: list[Step]) -> list[StageSummary]
     return rail
 
 
-def _lowering(ran: list[StageSummary], passes: Sequence[Pass], lines: int) -> list[StageSummary]:
+def _lowering(
+    ran: list[StageSummary], passes: Sequence[Pass], compilation: Compilation
+) -> list[StageSummary]:
     """The back end's own stages and the source that it prints, as far as it came."""
     rail = ran + [StageSummary(step.name, "ir", step.purpose, "skipped") for step in passes[len(ran) :]]
     for stage in rail:
         stage.is_pass = stage.is_lowering = True
-    purpose = "What each thread does, as the source that NVRTC compiles."
-    size = count(lines, "line") if lines else None
-    return [*rail, StageSummary(CUDA, "cuda", purpose, "done" if lines else "skipped", size=size)]
+    purpose = "Which thread holds each element of a tile, and the memory that a warp touches for it."
+    drawn = StageSummary(LAYOUT_VIEW, "layouts", purpose, "done" if has_layouts(compilation) else "skipped")
+    printed = StageSummary(
+        CUDA, "cuda", "What each thread does, as the source that NVRTC compiles.", "skipped"
+    )
+    if compilation.cuda_lines:
+        printed.status, printed.size = "done", count(len(compilation.cuda_lines), "line")
+    return [*rail, drawn, printed]
 
 
 def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
@@ -68,6 +76,10 @@ def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
             summary.added, summary.removed = len(step.added), len(step.removed)
             summary.changed = step.changed + step.moved + hinted
             summary.outcome = _outcome(step, hinted)
+            choices = sum(remark.kind == "choice" for remark in stage.remarks)
+            if choices and type(stage.function) is not type(stages[i - 1].function) and not step.added:
+                # What it chose travels beside the IR.
+                summary.size, summary.outcome = count(choices, "choice"), "The ops stay as they are."
         rail.append(summary)
     return rail
 

@@ -7,9 +7,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ..display.layout_map import TileLayout
 from ..ir import Loc
 
-Language = Literal["ir", "bytecode", "cuda", "ptx", "sass"]
+Language = Literal["ir", "bytecode", "layouts", "cuda", "ptx", "sass"]
 
 _ORIGIN, _LINE, _LINE_WITHOUT_LINEAGE = range(3)
 _KEPT_IN_PYTHON = ("loc", "origins", "callers", "statements")
@@ -64,6 +65,8 @@ class Row:
     heat: float | None = None
     """In a profile, its part of the kernel's time."""
     why: str | None = None
+    tile: TileLayout | None = None
+    """In the layout view, what is drawn for it."""
 
     def but(self, **changes: Any) -> Row:
         """A copy with some fields changed; quicker than `dataclasses.replace`."""
@@ -114,6 +117,8 @@ class Pane:
     """In a comparison, what "-" and "+" stand for."""
     sections: list[dict[str, Any]] | None = None
     focus: int | None = None
+    top: int | None = None
+    """The row at which it opens, where the first rows are the same for every kernel."""
     data: str | None = None
     """The bytes to download, in base64."""
     same: str = "No differences."
@@ -192,6 +197,8 @@ def to_json(value: Any) -> str:
             sent["picks"] = picks
         if isinstance(record, Row) and (tags := record.tags):
             sent["tags"] = tags
+        if isinstance(record, TileLayout):
+            sent |= {"title": record.title, "columns": record.columns}
         return sent
 
     return json.dumps(value, default=fields, separators=(",", ":"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from .records import Pane, Statement
 
@@ -11,7 +12,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _IR_NAME = re.compile(rf'{_STRING}|(?P<name>%(?:{_STRING}|[^\s,:()\[\]"]+))')
 _PTX_NAME = re.compile(r"(?P<name>%(?:r|rd|rs|p|f|fd|h|hh|rq)\d+\b|\$L__\w+)")
 _PTX_INCIDENTAL = re.compile(r"^\s*\.(?:loc|file)\b.*|(?<=<)\d+(?=>;)|//.*")
-_CUDA_NAME = re.compile(rf"{_STRING}|(?P<name>\b(?:v|\w+_)\d+\b)")
+_CUDA_NAME = re.compile(rf"{_STRING}|(?P<name>\b(?:t|\w+_)\d+\b)")
 _CUDA_INCIDENTAL = re.compile(r"//.*")
 _NUMBERING = re.compile(r"(?<=%)\d+$|\.\d+$")
 
@@ -37,6 +38,9 @@ def statements(pane: Pane) -> list[Statement]:
     texts = [row.text for row in pane.current_rows]
     if pane.language == "sass":
         return list(_sass(texts))
+    if pane.language == "layouts":
+        tiles = [row.tile for row in pane.rows if row.tile]
+        return [Statement(range(i, i + 1), repr(replace(tile, line=None))) for i, tile in enumerate(tiles)]
     if pane.language == "cuda":
         return list(_named_once([_CUDA_INCIDENTAL.sub("", text) for text in texts], _CUDA_NAME, _bank))
     if pane.language == "ptx":

@@ -8,7 +8,8 @@ from itertools import groupby
 
 from .base_view import BaseView
 from .heat import percent
-from .rail import SASS, TILE_IR
+from .layouts import Layouts
+from .rail import CUDA, LAYOUT_VIEW, SASS, TILE_IR
 from .records import Note, Row, StageSummary, count
 from .syntax import tokens
 from .workspace import Subject, Workspace, as_subjects
@@ -66,12 +67,26 @@ def _view_html(view: BaseView, label: str, budget: int, *, is_open: bool) -> str
     error = f'<pre style="{_CODE};color:#d55">{escape(overview["error"][:2000])}</pre>' if view.error else ""
     final = _listing(_folded(view.pane(view.opening).current_rows), budget // 2, highlight=True)
     above = error + _choice_html(overview["notes"]) + _heat_html(view, budget // 4)
+    above += _threads_html(view, budget // 4)
     stages = _stages_html(view, overview["notes"], budget - _size(head + above + final))
     return _details(head, f'<div style="margin:4px 0 4px 16px">{above}{stages}{final}</div>', is_open)
 
 
 def _choice_html(notes: list[Note]) -> str:
     return "".join(f'<div style="{_MUTED}">{_text(n.message)}</div>' for n in notes if n.stage == TILE_IR)
+
+
+def _threads_html(view: BaseView, budget: int) -> str:
+    """What our own back end made: each layout with the threads of its corner, and the CUDA."""
+    done = [stage.name for stage in view.stages if stage.status == "done"]
+    listings = {}
+    if LAYOUT_VIEW in done:
+        tiles = [row.tile for row in view.pane(LAYOUT_VIEW).rows if row.tile]
+        listings[LAYOUT_VIEW] = [Row(text) for text in Layouts(view.name, tiles).details()]
+    if CUDA in done:
+        listings[CUDA] = view.pane(CUDA).rows[view.pane(CUDA).top :]
+    parts = ((name, _listing(rows, budget // 2, highlight=False)) for name, rows in listings.items())
+    return "".join(_details(name, listing, False) for name, listing in parts if listing)
 
 
 def _heat_html(view: BaseView, budget: int) -> str:
@@ -110,7 +125,7 @@ def _heated(row: Row, most: float) -> str:
 
 def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
     """The rail in one line, which opens to each stage's account and changes."""
-    stages = [s for s in view.stages if s.kind in ("ir", "bytecode", "cuda") and s.status != "skipped"]
+    stages = [s for s in view.stages if s.kind in ("ir", "bytecode") and s.status != "skipped"]
     busy = [s for s in stages if s.size or s.added or s.removed or s.changed or s.status != "done"]
     rail = " → ".join(map(_heading, busy))
     bodies = {stage.name: _account(stage, notes) for stage in stages}
@@ -122,9 +137,13 @@ def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
     budget -= _size(html())
     if budget < 0:
         return f"<div>{rail}</div>"
-    if all(len(function.ops) <= _MOST_OPS_DIFFED for function in view.listings.functions):
+    listed = [
+        s for s in busy if s.kind == "ir" and not s.is_lowering and (s.is_pass or s.name != view.opening)
+    ]
+    if all(
+        len(view.listings.functions[s.index].ops) <= _MOST_OPS_DIFFED for s in listed if s.index is not None
+    ):
         # The shortest go first, and pass on the room that they leave.
-        listed = [s for s in busy if s.kind == "ir" and (s.is_pass or s.name != view.opening)]
         listed.sort(key=lambda stage: (not stage.is_pass, stage.added + stage.removed + stage.changed))
         for i, stage in enumerate(listed):
             rows = view.pane(stage.name).rows

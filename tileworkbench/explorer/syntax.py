@@ -22,8 +22,10 @@ _PARTS = {
         "comment": r"//.*",
         "string": _STRING,
         "keyword": r"#\w+|\b(?:__(?:global|device|shared|restrict|forceinline|launch_bounds|align)__|asm|"
-        r"break|const|continue|do|else|extern|for|if|return|static|struct|template|typename|volatile|while)\b",
+        r"break|const|continue|do|else|extern|for|if|return|static|struct|template|type(?:def|name)|"
+        r"volatile|while|EACH|INLINE)\b",
         "type": r"\b(?:auto|bool|char|double|float|int|long|short|signed|unsigned|void|b?[fiu]\d+)\b",
+        "temporary": r"\bt\d+\b",
         "variable": r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\b",
         "op": r"\b[A-Za-z_]\w*(?=(?:<[\w, ]*>)?\()",
         "number": r"\b(?:0x[0-9a-fA-F.]+(?:p[-+]?\d+)?|\d+\.?\d*(?:e[-+]?\d+)?)[fuUlL]*|\b(?:true|false)\b",

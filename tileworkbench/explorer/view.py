@@ -8,7 +8,7 @@ from .. import bytecode
 from ..compiler import Compilation
 from ..ir import Loc, Op
 from ..ir.errors import TileError
-from . import backend, hexview, rail
+from . import backend, hexview, layouts, rail
 from .base_view import BaseView
 from .heat import Heat
 from .labels import describe_signature
@@ -78,10 +78,13 @@ class View(BaseView):
             return hexview.hex_pane(
                 self._seen.bytecode, module, lambda row, op: self.listings.link(row, written[op], last)
             )
+        if stage.kind == "layouts":
+            return self._layouts()
         if stage.kind == "cuda":
             lines = self._seen.cuda_lines
             pane = backend.listed("cuda", lines, self._link)
             self.listings.warm(pane.rows, [line.op for line in lines], -1)
+            pane.top = next((i for i, line in enumerate(lines) if "__global__" in line.text), 0)
             return pane
         try:
             self.compilation.assemble()
@@ -93,6 +96,17 @@ class View(BaseView):
             for row in pane.rows:
                 if (address := backend.address(row)) in shares:
                     row.heat, row.why = shares[address]
+        return pane
+
+    def _layouts(self) -> Pane:
+        pane = Pane("layouts")
+        steps = self.listings.lineage.steps
+        for tile, op in layouts.tile_layouts(self._seen):
+            row = Row(" ".join([f"{tile.title}.", *layouts.describe(tile)[1:]]), tile=tile)
+            self.listings.link(row, op, next(i for i, step in enumerate(steps) if op in step.origins))
+            pane.rows.append(row)
+            pane.meanings[op.spec.name] = op.spec.doc
+        pane.outcome = None if pane.rows else "This kernel has only scalars, which every thread holds."
         return pane
 
     def _link(self, row: Row, op: Op | None) -> None:

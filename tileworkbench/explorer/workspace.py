@@ -10,6 +10,7 @@ from typing import Any
 
 from ..backends import ARCHITECTURES, BACKENDS
 from ..compiler import Compilation
+from ..display import palette
 from ..ir import Version
 from .base_view import BaseView
 from .bytecode_view import BytecodeView
@@ -107,6 +108,7 @@ class Workspace:
             "archs": list(ARCHITECTURES),
             "backends": list(BACKENDS),
             "versions": [str(version) for version in Version],
+            "lanes": palette.LANES,
             "grammars": BROWSER_GRAMMARS,
         }
 
@@ -149,7 +151,7 @@ class Workspace:
         """How many lines each stage has more and less than in the other view, for those quick to list."""
         tallies = {}
         for stage in self.views[view].stages:
-            if stage.kind in ("ir", "bytecode", "cuda"):
+            if stage.kind in ("ir", "bytecode", "layouts", "cuda"):
                 pane = self.views[view].compare(self.views[other], stage.name)
                 if pane.has_diff:
                     signs = Counter(row.sign for row in pane.rows)

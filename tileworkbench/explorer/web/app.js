@@ -1,4 +1,4 @@
-// What the explorer is showing. Everything it knows it asks of its store, which is Python's `Workspace.answer`.
+// What the explorer is showing. It asks all that it knows of its store, which is Python's `Workspace.answer`.
 import { download, el, fill, keepFocus } from "./dom.js";
 import { drawHeader } from "./header.js";
 import { describeProfile, heatOf } from "./heat.js";

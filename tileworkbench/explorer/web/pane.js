@@ -2,6 +2,7 @@
 import { describeRow, describeSelection, describeStage } from "./describe.js";
 import { copy, download, el, fill, icon, iconButton, targetOf } from "./dom.js";
 import { heatOf } from "./heat.js";
+import { LayoutPanel } from "./layouts.js";
 import { VirtualList } from "./list.js";
 import { isMachineCode } from "./rail.js";
 import { drawRow, isRelated, matches, visibleRows } from "./rows.js";
@@ -29,8 +30,12 @@ export class PaneView {
   fullButton = toggle("Full", "Show every line (d)", () => this.setDiff(false));
   diffButton = toggle("Diff", "Show what changed (d)", () => this.setDiff(true));
   modes = el("span.twx-segments", {}, this.fullButton, this.diffButton);
-  foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () => this.toggleFold());
-  hotButton = toggle("Hottest", "Go to the row that takes most time, then to the next (h)", () => this.nextHot());
+  foldButton = toggle("Assumptions", "Fold or unfold assumptions and parameters (a)", () =>
+    this.toggleFold(),
+  );
+  hotButton = toggle("Hottest", "Go to the row that takes most time, then to the next (h)", () =>
+    this.nextHot(),
+  );
   search = /** @type {HTMLInputElement} */ (
     el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.find() })
   );
@@ -43,6 +48,8 @@ export class PaneView {
     this.app = app;
     /** @type {VirtualList} */
     this.list = new VirtualList((row) => drawRow(row, this, app.selection));
+    /** @type {LayoutPanel} */
+    this.layouts = new LayoutPanel(app.catalog.lanes, (row) => this.choose(row));
     this.heading = el("strong.twx-stage-title");
     this.about = el("div.twx-about");
     this.sections = el("div.twx-sections");
@@ -56,7 +63,7 @@ export class PaneView {
       this.buildToolbar(),
       this.about,
       this.sections,
-      el("div.twx-listing", {}, this.list.node, this.ticks, this.message),
+      el("div.twx-listing", {}, this.list.node, this.ticks, this.message, this.layouts.node),
       this.tooltip,
     );
     this.list.node.addEventListener(
@@ -110,6 +117,7 @@ export class PaneView {
     );
     this.layout();
     if (!keepsPlace) this.list.node.scrollTo(0, 0);
+    if (pane?.top) this.list.top = pane.top;
     if (pane?.focus != null) this.list.reveal(pane.focus);
     this.revealSelection();
   }
@@ -136,7 +144,10 @@ export class PaneView {
     const unchanged = diff && !pane?.rows.some((row) => row.sign);
     const rows = pane && !unchanged ? visibleRows(pane.rows, { diff, fold: this.fold, isPinned }) : [];
     const longest = rows.reduce((most, row) => Math.max(most, row.text.length), 0);
-    this.list.setRows(rows, longest + (this.app.overview.profile ? 8 : 0) + (pane?.language === "bytecode" ? 48 : 12));
+    this.list.setRows(
+      rows,
+      longest + (this.app.overview.profile ? 8 : 0) + (pane?.language === "bytecode" ? 48 : 12),
+    );
     this.node.classList.toggle("is-diff", diff);
     this.hottest = rows.reduce((most, row) => Math.max(most, heatOf(row)), 0);
     this.hotButton.hidden = !this.hottest;
@@ -166,8 +177,17 @@ export class PaneView {
     return this.list.rows.flatMap((row, i) => ((row.hidden ? row.hidden.some(test) : test(row)) ? i : []));
   }
 
+  /** The positions of the selection's relatives; if some were written on its own line, only those. */
+  nearestRelatives() {
+    const { selection } = this.app;
+    const own = this.positions(
+      (row) => isRelated(row, selection) && row.lines?.[0] === selection?.lines?.[0],
+    );
+    return own.length ? own : this.positions((row) => isRelated(row, selection));
+  }
+
   revealSelection() {
-    const related = this.positions((row) => isRelated(row, this.app.selection));
+    const related = this.nearestRelatives();
     const { top, pageSize } = this.list;
     if (related.length && !related.some((i) => i >= top && i < top + pageSize)) this.list.reveal(related[0]);
     this.draw();
@@ -187,6 +207,11 @@ export class PaneView {
     );
     fill(this.status, describeSelection(app, this.pane, this.cursor, related.length));
     list.draw();
+    const tiles = this.diff ? [] : list.rows.filter((row) => row.tile);
+    this.layouts.show(
+      tiles,
+      tiles.length ? (this.cursor ?? list.rows[this.nearestRelatives()[0]]) : undefined,
+    );
   }
 
   /** @param {Row | undefined} row */

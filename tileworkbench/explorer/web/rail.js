@@ -54,7 +54,7 @@ function drawStage(app, stage) {
     stage.size && !app.differences ? el("span.twx-size", {}, stage.size) : tally(counts),
     el("span.twx-time", {}, status === "failed" ? "failed" : duration(seconds)),
   );
-  const idle = !counts.added && !counts.removed && !counts.changed;
+  const idle = !counts.added && !counts.removed && !counts.changed && Boolean(compared ?? !stage.size);
   node.classList.toggle(
     "is-unchanged",
     status === "done" && idle && (app.differences ? Boolean(compared) : stage.is_pass),

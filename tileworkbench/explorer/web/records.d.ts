@@ -1,6 +1,6 @@
 // What Python sends: the records of `records.py` and the answers of `workspace.py`, without their empty fields.
 
-type Language = "ir" | "bytecode" | "cuda" | "ptx" | "sass";
+type Language = "ir" | "bytecode" | "layouts" | "cuda" | "ptx" | "sass";
 type Level = "error" | "warning" | "info";
 
 /** Something that can be chosen. It lights the rows whose `tags` hold one of its `picks`. */
@@ -14,6 +14,29 @@ interface Choice {
 interface Heated {
   heat?: number;
   why?: string;
+}
+
+type Span = [start: number, length: number, lanes: number[]];
+
+/** This and `TileLayout` are described in `display/layout_map.py`. */
+interface Access {
+  memory: "global" | "shared";
+  unit: number;
+  rows: [label: string, spans: Span[]][];
+  cost: number;
+  least: number;
+  summary: string;
+}
+
+interface TileLayout {
+  title: string;
+  shape: number[];
+  columns: number;
+  registers: number[];
+  threads: number[];
+  origin: number;
+  summary: string;
+  access?: Access;
 }
 
 interface Row extends Choice, Heated {
@@ -31,6 +54,7 @@ interface Row extends Choice, Heated {
   title?: string;
   depth?: number;
   fields?: [bytes: string, name: string, value: string][];
+  tile?: TileLayout;
   /** Made in the browser: the rows that this one stands for while they are collapsed, and what they are. */
   hidden?: Row[];
   noun?: string;
@@ -62,6 +86,7 @@ interface Pane {
   legend?: [removed: string, added: string];
   sections?: Section[];
   focus?: number;
+  top?: number;
   data?: string;
   same?: string;
 }
@@ -137,6 +162,7 @@ interface Catalog {
   archs: string[];
   backends: string[];
   versions: string[];
+  lanes: string[];
   grammars: Partial<Record<Language, string>>;
 }
 
@@ -175,7 +201,10 @@ interface WidgetModel {
   get(name: "catalog"): Catalog;
   get(name: "preloaded"): DataView<ArrayBuffer>;
   send(message: object): void;
-  on(event: "msg:custom", listener: (message: { key: string }, buffers: DataView<ArrayBuffer>[]) => void): void;
+  on(
+    event: "msg:custom",
+    listener: (message: { key: string }, buffers: DataView<ArrayBuffer>[]) => void,
+  ): void;
   on(event: "change:catalog" | "comm_live_update", listener: () => void): void;
 }
 
