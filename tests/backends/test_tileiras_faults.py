@@ -21,7 +21,8 @@ def through_tileiras():
 
 def raw_code(compilation):
     """What tileiras makes of the kernel with no plan and no remedy."""
-    return Program.of(BACKENDS["tileiras"], compilation.interpreted, Context(planning=False)).assemble()
+    shared = tuple(compilation.tile_stages[:-2])
+    return Program(BACKENDS["tileiras"], shared, Context(), steps=()).assemble()
 
 
 def assert_the_gpu_agrees(kernel, args):
@@ -86,6 +87,26 @@ def test_an_empty_array_loads_as_padding(shape):
 
 
 @ct.kernel
+def second_pair(a, out):
+    ct.store(out, (0,), ct.extract(ct.load(a, (0, 0), (4, 8)).reshape((32,)), (1,), (2,)))
+
+
+def pair_args():
+    return torch.arange(256.0).reshape(16, 16), torch.zeros(2)
+
+
+@pytest.mark.toolchain
+def test_a_pair_is_not_cut_from_a_vector():
+    raw = tw.compile(second_pair, pair_args(), disabled_passes=["workarounds"])
+    assert "ld.global.v4" in raw.ptx and "ld.global.v" not in tw.compile(second_pair, pair_args()).ptx
+
+
+@pytest.mark.gpu
+def test_the_pair_is_right():
+    assert_the_gpu_agrees(second_pair, pair_args())
+
+
+@ct.kernel
 def scan_beside_product(a, b, out):
     x = ct.load(a, (0, 0), (4, 8))
     row = ct.broadcast_to(ct.extract(x.reshape((32,)), (1,), (4,)), (8, 4)).astype(ct.float16)
@@ -121,7 +142,18 @@ FAULTS = [(scan_beside_product, scan_args, "wrong scan"), (branch_in_a_loop, loo
 def test_faulty_code_is_replaced(kernel, args, fault):
     compilation = tw.compile(kernel, args())
     assert fault in raw_code(compilation).fault
-    assert compilation.assemble().fault is None and "cp.async.bulk" not in compilation.ptx
+    assert compilation.assemble().fault is None
+
+
+@pytest.mark.toolchain
+def test_faulty_code_with_no_remedy_is_refused():
+    compilation = tw.compile(
+        scan_beside_product, scan_args(), disabled_passes=["workarounds"], planning=False
+    )
+    with pytest.raises(
+        ct.TileCompilerExecutionError, match="tileiras makes code that would give a wrong scan"
+    ):
+        compilation.assemble()
 
 
 @pytest.mark.gpu

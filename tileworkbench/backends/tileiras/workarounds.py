@@ -7,9 +7,41 @@ from ...ir.attributes import DivBy, hints_for
 from ...ir.edit import fresh
 from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ...passes import Context, Pass
+from .planning import pointer_loads
+from .planning.workload import array_of
 
+_WARP = 32
 _ATOMICS = (ops.atomic_rmw_tko, ops.atomic_cas_tko)
 _INTEGER_OF_BITS = {integer.bits: integer for integer in (types.i8, types.i16, types.i32, types.i64)}
+
+
+@rule(ops.load_view_tko)
+def load_by_element(op: Op, rewriter: Rewriter) -> Replacement:
+    """Masked pointers: of a view's tile that is reshaped, tileiras may extract the wrong few elements"""
+    array = array_of(op, rewriter.function)
+    if array and pointer_loads.is_possible(op) and _is_reshaped_and_picked(op.result, rewriter.function):
+        return pointer_loads.load_through_pointers(op, array, rewriter)
+    return None
+
+
+def _is_reshaped_and_picked(tile: Value, function: Function) -> bool:
+    """Whether a piece no larger than a warp is extracted from it after a reshape.
+
+    `tileiras` then loads the tile with neighbours in different threads, but still takes each thread's
+    elements for neighbours.
+    """
+    pending, seen = [(tile, False)] * (tile.type.size > 1), set()
+    while pending:
+        value, reshaped = pending.pop()
+        for op in function.users.get(value, ()):
+            if op.spec is ops.extract and reshaped and op["source"] is value and op.result.type.size <= _WARP:
+                return True
+            if op.spec.has(Trait.REARRANGES | Trait.ELEMENTWISE | Trait.ASSUMES) or op.spec is ops.cat:
+                following = (op.result, reshaped or op.spec is ops.reshape)
+                if following not in seen:
+                    seen.add(following)
+                    pending.append(following)
+    return False
 
 
 @rule(ops.load_view_tko)
@@ -54,7 +86,7 @@ def _hidden(value: Value, builder: Builder) -> Value:
 
 
 def work_around(function: Function, context: Context) -> Function:
-    function = rewrite(function, [pad_with_zero], context.remarks)
+    function = rewrite(function, [load_by_element, pad_with_zero], context.remarks)
     if context.setback == "fault":
         return rewrite(function, [forbid_tma], context.remarks)
     if context.setback == "failure" and any(op.spec in _ATOMICS for op in function.ops):

@@ -14,16 +14,25 @@ _PADDING = {None: 0, "zero": 0, "neg_zero": -0.0, "nan": math.nan, "pos_inf": ma
 _NARROW = (types.f16, types.bf16, types.i16, types.i8, types.f8E4M3FN, types.f8E5M2)
 
 
+def is_possible(load: Op) -> bool:
+    """Whether `load_through_pointers` can stand for this load."""
+    view = load["view"].type
+    return (
+        isinstance(view, types.PartitionView)
+        and (view.tensor.element in _NARROW or view.tensor.element.bits > 8)
+        and load["order"] == "weak"
+        and all(index.type.element.bits >= 32 for index in load["index"])
+    )
+
+
 def gains(load: Op) -> bool:
     """Whether this is a guarded load of narrow elements that lie next to each other."""
     view = load["view"].type
     return (
-        isinstance(view, types.PartitionView)
+        is_possible(load)
         and view.tensor.element in _NARROW
         and view.tensor.strides[view.dim_map[-1]] == 1
-        and load["order"] == "weak"
         and not any(load["inbounds"])
-        and all(index.type.element.bits >= 32 for index in load["index"])
     )
 
 
