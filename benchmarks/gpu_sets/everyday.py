@@ -413,6 +413,61 @@ def torch_causal_conv(x: Tensor, weight: Tensor) -> Tensor:
     return F.silu(padded[:, : x.shape[1]])
 
 
+# Few blocks, short columns and atomics
+
+
+@ct.kernel
+def persistent_rms_norm_kernel(x: ct.Array, weight: ct.Array, out: ct.Array, N: Size) -> None:
+    gain = floats(weight, (0,), (N,))
+    for i in range(ct.bid(0), x.shape[0], ct.num_blocks(0)):
+        row = floats(x, (i, 0), (1, N))
+        scale = ct.rsqrt(ct.sum(row * row) / x.shape[1] + 1e-6)
+        ct.store(out, (i, 0), (row * scale * gain).astype(out.dtype))
+
+
+def persistent_rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    out = like(x)
+    ct.launch(None, (min(len(x), 264),), persistent_rms_norm_kernel, (x, weight, out, width(x)))
+    return out
+
+
+@ct.kernel
+def dot_kernel(x: ct.Array, y: ct.Array, out: ct.Array, N: Size) -> None:
+    ct.atomic_add(out, 0, ct.sum(floats(x, (ct.bid(0),), (N,)) * floats(y, (ct.bid(0),), (N,))))
+
+
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    out = torch.zeros(1, device=x.device)
+    ct.launch(None, (ct.cdiv(len(x), 4096),), dot_kernel, (x, y, out, 4096))
+    return out
+
+
+@ct.kernel
+def argmax_kernel(x: ct.Array, out: ct.Array, N: Size) -> None:
+    row = ct.load(x, (ct.bid(0), 0), (1, N), padding_mode=NEG_INF)
+    ct.store(out, (ct.bid(0),), ct.argmax(row, axis=1).astype(out.dtype))
+
+
+def argmax(x: Tensor) -> Tensor:
+    out = like(x[:, 0], torch.int64)
+    ct.launch(None, (len(x),), argmax_kernel, (x, out, width(x)))
+    return out
+
+
+@ct.kernel
+def column_softmax_kernel(x: ct.Array, out: ct.Array, M: Size, N: Size) -> None:
+    at = (ct.bid(1), 0, ct.bid(0))
+    columns = floats(x, at, (1, M, N), NEG_INF)
+    e = ct.exp(columns - ct.max(columns, axis=1, keepdims=True))
+    ct.store(out, at, (e / ct.sum(e, axis=1, keepdims=True)).astype(out.dtype))
+
+
+def column_softmax(x: Tensor) -> Tensor:
+    out = like(x)
+    ct.launch(None, (ct.cdiv(x.shape[2], 128), len(x)), column_softmax_kernel, (x, out, width(x.mT), 128))
+    return out
+
+
 def cases() -> Iterator[Case]:
     case = everyday_case
 
@@ -509,3 +564,16 @@ def cases() -> Iterator[Case]:
         moved=lambda inputs, outputs: inputs[1].nbytes + 2 * outputs[0].nbytes,
     )
     yield case(causal_conv, torch_causal_conv, 8192, lambda n: [normal(BF16, n, 8192), normal(BF16, n, 4)])
+    yield case(
+        persistent_rms_norm, lambda x, w: F.rms_norm(x, w.shape, w, 1e-6), 16384, rows(BF16, 4096, 1, 1)
+    )
+    yield case(
+        dot,
+        lambda x, y: torch.dot(x, y)[None],
+        30_000_001,
+        lambda n: [normal(FP32, n).abs(), normal(FP32, n).abs()],
+        small=9001,
+        awkward=True,
+    )
+    yield case(argmax, lambda x: x.argmax(1), 32768, rows(BF16, 4000))
+    yield case(column_softmax, lambda x: x.softmax(1), 256, lambda n: [normal(BF16, n, 64, 4096)], small=2)

@@ -9,7 +9,7 @@ from ..tuning import knob
 from . import fragments
 from .coalescing import element_bytes, is_access
 from .layout import log2
-from .relations import computed_anywhere, loop_depths, size_of
+from .relations import UNROLLED, computed_anywhere, loop_depths, size_of
 from .streams import array_of, last_passes
 
 MOST_THREADS, MOST_CLUSTER = 1024, 8
@@ -77,48 +77,64 @@ def _for_products(products: list[Op], spills: int) -> Team:
     return Team(min(threads << spills, MOST_THREADS), 1, reason)
 
 
+def is_persistent(function: Function) -> bool:
+    """Whether blocks loop over a share of the work, which suggests that there are only a few of them."""
+    specs = {op.spec for op in function.ops if op.rule != UNROLLED}
+    return {ops.get_num_tile_blocks, ops.for_} <= specs
+
+
+class _Workload:
+    """What a kernel does with its largest tiles."""
+
+    def __init__(self, function: Function) -> None:
+        free, depths = computed_anywhere(function), loop_depths(function.body)
+        sizes = [size_of(value, op) for op in function.ops for value in op.results if value not in free]
+        sizes += [size_of(value) for op in function.ops if not op.spec.pure for value in op.operands]
+        self.largest = max(sizes, default=1)
+        large = [op for op in function.ops if is_access(op) and op["pointers"].type.size * 2 >= self.largest]
+        read = {array_of(op, function): element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)}
+        self.loaded = sum(read.values()) or 4
+        """The bytes that are read for each element."""
+        self.looped = any(depths[op] for op in large)
+        self.combines = any(
+            size_of(op.operands[0]) * 2 >= self.largest and depths[op] >= self.looped
+            for op in function.ops
+            if op.spec.has(Trait.COMBINES)
+        )
+
+
+def _threads(function: Function, work: _Workload) -> tuple[int, str]:
+    """How many threads suit the largest tile, and why."""
+    many = max(work.largest // 8, 1)
+    if any(op.spec.has(Trait.PRODUCT) for op in function.ops):
+        return work.largest // 32, "each thread multiplies a small block of the product"
+    if work.looped and is_persistent(function) and knob("PERSIST", 1):
+        return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
+    if last_passes(function):
+        reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
+        return min(work.largest // knob("AGAINEACH", 8), knob("AGAIN", 512)), reason
+    if work.combines:
+        threads = max(work.largest // knob("COMBINE", 32), min(many, knob("LOOPMIN", 128)) * work.looped)
+        return threads, "the fewer threads share a row, the less they have to exchange"
+    if work.looped:
+        return many, "the loop keeps several iterations' loads in flight"
+    each = max(knob("BYTES", 32) >> log2(work.loaded), 8)
+    return work.largest // each, "that keeps enough loads in flight to cover the memory's latency"
+
+
 def choose_team(function: Function, target: int, spills: int) -> Team:
     """`spills` counts the earlier teams whose registers spilled."""
-    products = [op for op in function.ops if op.spec in (ops.mmaf, ops.mmai)]
+    products = [op for op in function.ops if op.spec.has(Trait.PRODUCT)]
     if on_cores := [op for op in products if fragments.on_tensor_cores(op, target)]:
         return _for_products(on_cores, spills)
-
-    free, depths = computed_anywhere(function), loop_depths(function.body)
-    sizes = [size_of(value, op) for op in function.ops for value in op.results if value not in free]
-    sizes += [size_of(value) for op in function.ops if not op.spec.pure for value in op.operands]
-    largest = max(sizes, default=1)
-    large = [op for op in function.ops if is_access(op) and op["pointers"].type.size * 2 >= largest]
-    read = {array_of(op, function): element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)}
-    loaded = sum(read.values()) or 4
-    looped = any(depths[op] for op in large)
-    combines = any(
-        op.spec in (ops.reduce, ops.scan) and size_of(op.operands[0]) * 2 >= largest and depths[op] >= looped
-        for op in function.ops
-    )
-    if products:
-        each, reason = 32, "each thread multiplies a small block of the product"
-    elif combines:
-        each, reason = knob("COMBINE", 32), "the fewer threads share a row, the less they have to exchange"
-    elif looped:
-        each, reason = knob("LOOPED", 8), "the loop keeps several iterations' loads in flight"
-    else:
-        each = max(knob("BYTES", 32) >> log2(loaded), 8)
-        reason = "that keeps enough loads in flight to cover the memory's latency"
-    threads = max(largest // each << spills, 1)
-    if looped:
-        threads = max(threads, min(largest // 8, knob("LOOPMIN", 128)))
-    if last_passes(function) and (more := min(largest // knob("AGAINEACH", 8), knob("AGAIN", 512))) > threads:
-        threads, reason = (
-            more,
-            "few blocks at a time then leave their rows in the L2 cache for the second pass",
-        )
-    if threads < WARP:
+    work = _Workload(function)
+    threads, reason = _threads(function, work)
+    if (threads := threads << spills) < WARP:
         # Neighbouring lanes should still read whole lines of memory together.
-        threads = min(max(threads, knob("SUB", 8)), largest) if _may_share_a_warp(function) else WARP
-    most = knob("MOST", 512)
-    if threads > most and combines and target >= 90 and not products and _suits_a_cluster(function):
+        threads = min(max(threads, knob("SUB", 8)), work.largest) if _may_share_a_warp(function) else WARP
+    too_wide = threads > knob("MOST", 512) and work.largest // threads > 8
+    if too_wide and work.combines and target >= 90 and not products and _suits_a_cluster(function):
         cluster = min(threads // knob("CLUSTERED", 256), MOST_CLUSTER)
-        return Team(
-            min(threads, cluster * MOST_THREADS), cluster, "one processor's registers cannot hold the row"
-        )
+        reason = "one processor's registers cannot hold the row"
+        return Team(min(threads, cluster * MOST_THREADS), cluster, reason)
     return Team(min(threads, MOST_THREADS), 1, reason)

@@ -20,7 +20,7 @@ class _GridAxes(Analysis[Axes]):
     transfer = {
         spec: lambda op, *operands: frozenset().union(*operands)
         for spec in ops.BY_NAME.values()
-        if (spec.pure and spec is not ops.get_tile_block_id) or spec is ops.for_
+        if spec.pure and spec is not ops.get_tile_block_id
     }
 
     def __init__(self, function: Function) -> None:
@@ -67,10 +67,8 @@ def order_blocks(function: Function, context: Context) -> Function:
     accesses = [
         op for op in function.ops if op.get("view") and isinstance(op["view"].type, types.PartitionView)
     ]
-    # Blocks that wait for each other may count on their order, and an assertion names its CUDA block.
-    if not accesses or any(
-        op.spec is ops.loop or op.spec.has(Trait.EFFECT | Trait.PRODUCT) for op in function.ops
-    ):
+    # Blocks that loop may count on their order, and an assertion names its CUDA block.
+    if not accesses or any(op.spec.has(Trait.LOOP | Trait.EFFECT | Trait.PRODUCT) for op in function.ops):
         return function
     sizes = {op: (op.get("value") or op.result).type.size for op in accesses}
     largest, axes = [op for op in accesses if sizes[op] == max(sizes.values())], _GridAxes(function)

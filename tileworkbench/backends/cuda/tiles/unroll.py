@@ -10,6 +10,7 @@ from ....passes.cleanup import clean_up
 from ..layouts.coalescing import element_bytes
 from ..layouts.layout import log2
 from ..layouts.plan import team_for
+from ..layouts.team import is_persistent
 from ..tuning import knob
 from .ahead import ahead_of, early_loads, has_loops, runs_straight, trip_count
 from .shapes import both, stretched
@@ -50,10 +51,10 @@ def unroll_short_loop(op: Op, rewriter: Rewriter) -> Replacement:
     return carried
 
 
-def _depth(loads: list[Op], loop: Op, threads: int) -> int:
-    """How many iterations fill the registers that are set aside for loads in flight."""
+def _depth(loads: list[Op], loop: Op, threads: int, in_flight: int) -> int:
+    """How many iterations it takes for a thread to load `in_flight` bytes."""
     each = sum(max(load["pointers"].type.size // threads * element_bytes(load), 4) for load in loads)
-    most = min(knob("FLIGHT", 64) // each, _MOST_TRIPS, _MOST_OPS // sum(1 for _ in loop.regions[0].walk()))
+    most = min(in_flight // each, _MOST_TRIPS, _MOST_OPS // sum(1 for _ in loop.regions[0].walk()))
     return 1 << log2(max(most, 1))
 
 
@@ -103,6 +104,7 @@ def unroll(function: Function, context: Context) -> Function:
         return function
     unrolled = rewrite(function, [unroll_short_loop], context.remarks)
     threads = team_for(unrolled, context).threads
+    in_flight = knob("FLIGHT", 64) * (2 if is_persistent(unrolled) else 1) >> len(context.spills)
 
     @rule(ops.for_)
     def overlap_iterations(op: Op, rewriter: Rewriter) -> Replacement:
@@ -112,7 +114,7 @@ def unroll(function: Function, context: Context) -> Function:
             if any(inner.spec is ops.load_ptr_tko for inner in op.regions[0].walk()):
                 return rewriter.decline("No load can start early: each waits for an earlier iteration")
             return None
-        if (depth := _depth(loads, op, threads)) == 1:
+        if (depth := _depth(loads, op, threads, in_flight)) == 1:
             return rewriter.decline("One iteration's loads already keep enough bytes in flight")
         rewriter.note(f"The loads of {depth} iterations start together")
         return _overlapped(op, loads, depth, rewriter)
