@@ -266,3 +266,20 @@ def test_a_function_that_adds_into_empty_memory_fails(kernels, randn):
 def test_a_failed_bench_fails_its_cell():
     cell = "import torch; x = torch.ones(4); _ = tw.bench(lambda: x + 2, reference=2 * x, seconds=0.001)"
     assert tw.run_cell(cell).failed
+
+
+def test_an_old_buffer_and_a_circular_reference_do_not_pass(kernels, randn):
+    x = randn(64)
+    out = 2 * x
+
+    def returns_the_wrong_buffer():
+        ct.launch(None, (1,), kernels.add, (x, x, torch.empty_like(x), 64))
+        return out
+
+    assert not tw.bench(returns_the_wrong_buffer, reference=lambda: 2 * x, **QUICK)
+    launch = kernels.add, (1,), (x, x, out, 64)
+    for reference in (out, lambda: out + 0):
+        with pytest.raises(ValueError, match="proves nothing"):
+            tw.bench(*launch, reference=reference, **QUICK)
+        assert not tw.tune(*launch, {"occupancy": [1]}, reference, guard=False)
+    assert tw.bench(*launch, reference=lambda: torch.add(x, x, out=out), **QUICK)

@@ -22,8 +22,15 @@ from tileworkbench.display.text import counted, duration, table
 from tileworkbench.runtime import sandbox
 from tileworkbench.speed import remote, store
 from tileworkbench.speed.checked_search import Checked, Tuning
-from tileworkbench.speed.entrant import Entrant, ToBeTimed, first_run, names_to_zero, zero_items
-from tileworkbench.speed.fingerprint import Reach, reach_of
+from tileworkbench.speed.entrant import (
+    Entrant,
+    ToBeTimed,
+    first_run,
+    names_to_zero,
+    refuse_circular,
+    zero_items,
+)
+from tileworkbench.speed.fingerprint import reach_of
 from tileworkbench.speed.foresight import compilations_of, hollow
 from tileworkbench.speed.guide import default_trials
 from tileworkbench.speed.search import Candidate, device_of
@@ -111,11 +118,9 @@ class _WholeOp(Checked):
         self.arrays = {path: array for name, value in named for path, array in runtime.arrays_in(value, name)}
         for name in names_to_zero(recipe.zero, self.arrays):
             runtime.as_tensor(self.arrays[name]).zero_()
-        reference = functools.partial(
-            recipe.reference, *sandbox.copy(tuned.picker(recipe.reference)(self.inputs))
-        )
+        self.reference = functools.partial(recipe.reference, *tuned.picker(recipe.reference)(self.inputs))
         with _with_autograd():
-            self.expected = expected_of(reference, recipe.criteria)
+            self.expected = expected_of(self.reference, recipe.criteria)
 
     def compile(self, candidate: Candidate) -> list[Compilation]:
         if self.device == "cpu":  # there is nothing to assemble
@@ -124,7 +129,11 @@ class _WholeOp(Checked):
 
     def enter(self, candidate: Candidate) -> Entrant:
         call = functools.partial(self.tuned.bound(candidate.config), *self.inputs)
-        return Entrant(call, self.expected, sandbox.Snapshot(*self.arrays.values()), first_run(poison=True))
+        entrant = Entrant(
+            call, self.expected, sandbox.Snapshot(*self.arrays.values()), first_run(poison=True)
+        )
+        refuse_circular(self.reference, self.expected, entrant.launches)
+        return entrant
 
 
 @contextlib.contextmanager
@@ -149,8 +158,7 @@ class Autotuned(Tuned):
         super().__init__(function, recipe.space, key, path)
         self.key, self.missing, self.recipe = key, missing, recipe
         self.tunings: list[Tuning] = []
-        self.used: dict[str, Use] = {}
-        """What `tileworkbench export` ships."""
+        self._used: dict[str, Use] = {}
         plain(list(self.choices.values()))  # raises now, and not after a search, for what cannot be stored
         for name in set(recipe.zero) - set(self.input_names):
             raise ValueError(
@@ -160,17 +168,18 @@ class Autotuned(Tuned):
     def __reduce__(self) -> tuple[Any, ...]:
         return Autotuned, (self.function, self.key, self.store, self.missing, self.recipe)
 
-    def reach(self) -> Reach:
-        """Everything that a stored entry depends on."""
-        return reach_of(self.function, self.key, plain(list(self.choices.items())))
-
     def _current(self) -> tuple[str, list[Entry]]:
         """The digest of the source as it is now, and the entries that were tuned for it."""
-        reach = self.reach()
+        reach = reach_of(self.function, self.key, plain(list(self.choices.items())))
         self._bindings, source = reach.bindings, reach.digest
-        self.used = {text: use for text, use in self.used.items() if use.entry["source"] == source}
+        self._used = {text: use for text, use in self._used.items() if use.entry["source"] == source}
         entries = [entry for entry in self.entries() if entry["source"] == source]
-        return source, [*entries, *(use.entry for use in self.used.values())]
+        return source, [*entries, *(use.entry for use in self._used.values())]
+
+    def current_uses(self) -> list[Use]:
+        """The entries that it has used in this process and that still hold, which an export ships."""
+        self._current()
+        return list(self._used.values())
 
     def _choose(self, case: Case, inputs: Inputs) -> tuple[Settings, bool]:
         missing = _checked_missing(os.environ.get("TILEWORKBENCH_AUTOTUNE") or self.missing)
@@ -201,7 +210,7 @@ class Autotuned(Tuned):
         )
 
     def _keep(self, use: Use, *, save: bool) -> None:
-        self.used[tunings.case_text(use.entry)] = use
+        self._used[tunings.case_text(use.entry)] = use
         if save:
             try:
                 store.save(self.store, use.entry)

@@ -15,7 +15,7 @@ from tileworkbench.display.text import duration, first_line, table
 from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.progress import Progress
 from tileworkbench.speed import timer
-from tileworkbench.speed.entrant import Entrant, Zero, accumulation_advice, zero_items
+from tileworkbench.speed.entrant import Entrant, Zero, accumulation_advice, refuse_circular, zero_items
 from tileworkbench.speed.timings import TORCH, Row, Timing, fill_in_speedups, fill_in_times, outcome_of
 from tileworkbench.speed.work import Work, ceilings, work_of
 
@@ -98,8 +98,8 @@ def _enter_all(
     if isinstance(reference, str):
         first = entrants[reference] = _enter(candidates[reference], None, zero)
         if first.values:
-            expected = expected_of(candidates[reference] if first.returns else first.values, criteria)
-    elif reference is not None:
+            reference = candidates[reference] if first.returns else first.values
+    if reference is not None and not isinstance(reference, str):
         expected = expected_of(reference, criteria)
     for name, row in rows.items():
         if not row.is_reference:
@@ -108,6 +108,14 @@ def _enter_all(
             except Exception as error:
                 row.passed, row.problem = False, first_line(error)
                 errors.append(error)
+                continue
+            own = (
+                [runtime.prepare(*candidates[name])]
+                if _is_launch(candidates[name])
+                else entrants[name].launches
+            )
+            if expected:
+                refuse_circular(reference, expected, own)
     if errors and all(rows[name].is_reference for name in entrants):
         raise errors[0]
     return {name: entrants[name] for name in rows if name in entrants}

@@ -154,6 +154,8 @@ class Checked(Subject):
         entrant = self.enter(candidate)
         if entrant.check is None:
             raise WrongResult("it neither returns a result nor launches a kernel that writes one")
+        if entrant.check.passed and entrant.problem:
+            raise WrongResult(entrant.problem)
         if not entrant.check.passed:
             self._accumulated = entrant.accumulated
             raise WrongResult(entrant.check.details()[0])

@@ -12,7 +12,7 @@ from tileworkbench.checking import Check, Evidence, Expected, judge, recorded
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.checking.outputs import outputs_of
 from tileworkbench.checking.poisoned_runs import poisoned_outputs
-from tileworkbench.checking.references import outputs_for
+from tileworkbench.checking.references import depends_on, outputs_for
 from tileworkbench.runtime import sandbox
 from tileworkbench.speed.timer import Call
 
@@ -51,6 +51,23 @@ def accumulation_advice(names: Sequence[str]) -> list[str]:
     ]
 
 
+def refuse_circular(reference: Any, expected: Expected, launches: Iterable[runtime.Launch]) -> None:
+    """Raises if a reference is, or is made from, what these launches overwrite: any kernel would match it."""
+    for launch in () if expected.criteria.partial else launches:
+        effects = effects_of(launch)
+        for name in set(effects.written).difference(effects.read, effects.steered):
+            if any(runtime.overlap(launch.arrays[name].span, launch.arrays[n].span) for n in effects.read):
+                continue
+            sources = expected.inputs if callable(reference) else expected.outputs.values()
+            for source in sources:
+                is_output = runtime.overlap(launch.arrays[name].span, runtime.span(source))
+                if is_output and (not callable(reference) or depends_on(reference, source)):
+                    raise ValueError(
+                        f"The reference is made from {name}, the output of {launch.name}, and so "
+                        "proves nothing: compute it from the inputs."
+                    )
+
+
 class Entrant:
     """Runs `call` once and judges it, leaving no trace. Without `expected` there is no `check`.
 
@@ -68,6 +85,7 @@ class Entrant:
         self.check: Check | None = None
         self.doubts: list[str] = []
         self._result: Any = None
+        self._is_stale = False
         self._strays: list[torch.Tensor] = []
         try:
             with recording as evidence:
@@ -80,7 +98,8 @@ class Entrant:
             if expected and outputs:
                 self.check = judge(result if self.returns else None, expected, evidence)
                 self.doubts += self.check.doubts
-                if self.check.passed and not self.launches and self._is_kept(outputs):
+                if self.check.passed and self.returns and self._is_kept(outputs):
+                    self._is_stale = bool(self.launches)
                     self.doubts.append(CACHED)
         finally:
             snapshot.restore()
@@ -126,6 +145,11 @@ class Entrant:
         tensors = [tensor for tensor in outputs.values() if tensor.numel()]
         if not tensors or any(self.snapshot.contents(tensor) is not None for tensor in tensors):
             return False  # the call changed them
+        written = [
+            launch.arrays[name].span for launch in self.launches for name in effects_of(launch).written
+        ]
+        if any(runtime.overlap(runtime.span(tensor), span) for tensor in tensors for span in written):
+            return False
 
         def untouched() -> bool:
             versions = [tensor.is_inference() or tensor._version for tensor in tensors]
@@ -194,6 +218,8 @@ class Entrant:
         """What is wrong with its first run, or with the runs that have been timed; "" if nothing is."""
         if self.check is not None and not self.check.passed:
             return self.check.problem
+        if self._is_stale:
+            return "it returns an older array, which its launches did not write"
         strays = sum(map(bool, self._strays))
         return f"its first run was right, but {strays} of {len(self._strays)} timed runs differ" * bool(
             strays

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+import torch
+
 from tileworkbench import runtime
 from tileworkbench.frontend.python.source import definition, mentioned_names
 from tileworkbench.standalone.names import is_constant, plain
@@ -26,6 +28,7 @@ class Reach:
     """What some functions reach by name. `bindings` are the globals through which they do."""
 
     functions: list[FunctionType] = field(default_factory=list)
+    tuned: list[Tuned] = field(default_factory=list)
     bindings: list[tuple[dict[str, Any], str, Any]] = field(default_factory=list)
     facts: list[Any] = field(default_factory=list)
 
@@ -42,7 +45,10 @@ class Reach:
             )
             self.follow(value.function)
         elif isinstance(value, Tuned):
+            self.tuned += [value] * (value not in self.tuned)
             self.follow(value.function)
+        elif isinstance(value, torch.library.CustomOpDef):
+            self.follow(getattr(value, "host_functions", (value._init_fn, value._backward_fn)))
         elif isinstance(value, functools.partial):
             self.follow((value.func, *value.args, *value.keywords.items()))
         elif is_constant(value):
@@ -93,7 +99,7 @@ def _named(function: FunctionType, tree: ast.AST) -> Iterator[tuple[dict[str, An
         n for node in ast.walk(body) if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names
     }
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
-    used = set(_global_names(code))
+    used = set(global_names(code))
     for name in mentioned_names(body):
         if name in assigned:
             continue
@@ -108,10 +114,10 @@ def _named(function: FunctionType, tree: ast.AST) -> Iterator[tuple[dict[str, An
                 yield vars(module), node.attr, vars(module)[node.attr]
 
 
-def _global_names(code: Any) -> Iterator[str]:
+def global_names(code: Any) -> Iterator[str]:
     yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
     for constant in filter(inspect.iscode, code.co_consts):
-        yield from _global_names(constant)
+        yield from global_names(constant)
 
 
 def _structure(node: Any) -> Any:

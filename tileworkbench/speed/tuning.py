@@ -13,7 +13,7 @@ from tileworkbench.compiler import Compilation
 from tileworkbench.display.results import reported
 from tileworkbench.language.hints import KernelHints
 from tileworkbench.speed.checked_search import Checked, Tuning
-from tileworkbench.speed.entrant import Entrant, Zero, names_to_zero
+from tileworkbench.speed.entrant import Entrant, Zero, names_to_zero, refuse_circular
 from tileworkbench.speed.launch_code import CallSite
 from tileworkbench.speed.search import Candidate, device_of
 from tileworkbench.speed.space import Config, Space
@@ -74,6 +74,8 @@ class _OneKernel(Checked):
         varies = callable(self.args) and callable(self.reference) and required_parameters(self.reference)
         expected = self._expected(arguments) if varies else self.expected
         with self._scope(candidate):
+            launch = runtime.prepare(candidate.kernel, candidate.grid, arguments)
+            refuse_circular(bound(self.reference, self.kernel, arguments), expected, [launch])
             return Entrant.of_launch(candidate.kernel, candidate.grid, arguments, expected, self.zero)
 
     def timed(self, candidate: Candidate) -> Call:
