@@ -1,20 +1,19 @@
 """How close does `tw.autotune`'s search come to the exhaustive best, in a fifth of the trials?
 
-    python benchmarks/search_quality.py compile        # fills the cubin cache; needs no GPU
-    python benchmarks/search_quality.py record FILE    # times every candidate on the GPU
-    python benchmarks/search_quality.py replay FILE    # runs searches against those times; needs no GPU
+    python benchmarks/search_quality.py compile        # fills the cubin cache, and tries each cubin under the
+    guard python benchmarks/search_quality.py record FILE    # times every candidate on the GPU python
+    benchmarks/search_quality.py replay FILE    # runs searches against those times; needs no GPU
 
 `record` carries on from where a FILE ends.
 """
 
 import argparse
-import itertools
 import json
 import math
 import os
 import random
 import statistics
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import torch
@@ -30,29 +29,27 @@ from tileworkbench.speed.timer import time_calls
 CLOSE = 1.03
 
 
-def assemble(compilation):
-    try:
-        compilation.assemble()
-    except ct.TileError as error:
-        print(f"{compilation.name}: {str(error).splitlines()[0]}")
-
-
 def compile_all():
+    """Raises if a candidate faults or hangs, so that `record` need not pay for the guard."""
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        pending = {}
         for launch, make_inputs, space, sizes in OPS.values():
-            inputs, _ = make_inputs("meta", *sizes[0])
+            inputs, _ = make_inputs("cuda", *sizes[1])
             launches = [launch(*inputs, **config) for config in Space(space)]
-            for compilation in dict.fromkeys(tw.compile(kernel, args) for _, kernel, args in launches):
-                pool.submit(assemble, compilation)
+            for compilation, each in {tw.compile(*each[1:]): each for each in launches}.items():
+                pending[pool.submit(compilation.assemble)] = each
+        for future in as_completed(pending):
+            if not future.exception():
+                with runtime.guarded(2):
+                    ct.launch(None, *pending[future])
 
 
-def microseconds(launch, inputs, expected, guard):
+def microseconds(launch, inputs, expected):
     """None for a candidate that does not compile or is wrong."""
     try:
         inputs[-1].zero_()
-        with runtime.guarded(2, enabled=guard):
-            ct.launch(None, *launch)
-    except (ct.TileError, runtime.KernelFault, runtime.KernelTimeout):
+        ct.launch(None, *launch)
+    except ct.TileError:
         return None
     if not (inputs[-1] - expected).norm() < 0.01 * expected.norm():
         return None
@@ -63,24 +60,15 @@ def microseconds(launch, inputs, expected, guard):
 def record(path):
     recorded = json.loads(path.read_text()) if path.exists() else {}
     cases = [(i, name, size) for name, (*_, sizes) in OPS.items() for i, size in enumerate(sizes)]
-    for i, name, size in sorted(cases):
-        launch, make_inputs, space, sizes = OPS[name]
-        if label(name, size) in recorded:
-            continue
-        # At the first size the guard finds the candidates that fault or hang, which then stay out.
-        usable = recorded[label(name, sizes[0])]["microseconds"] if i else itertools.repeat(True)
-        inputs, expected = make_inputs("cuda", *size)
-        times = [
-            works and microseconds(launch(*inputs, **config), inputs, expected, guard=i == 0)
-            for config, works in zip(Space(space), usable)
-        ]
-        recorded[label(name, size)] = {
-            "gpu": torch.cuda.get_device_name(),
-            "space": space,
-            "microseconds": times,
-        }
-        lines = (f"{json.dumps(key)}: {json.dumps(case)}" for key, case in sorted(recorded.items()))
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    for _, name, size in sorted(cases):
+        launch, make_inputs, space, _ = OPS[name]
+        if label(name, size) not in recorded:
+            inputs, expected = make_inputs("cuda", *size)
+            times = [microseconds(launch(*inputs, **config), inputs, expected) for config in Space(space)]
+            gpu = torch.cuda.get_device_name()
+            recorded[label(name, size)] = {"gpu": gpu, "space": space, "microseconds": times}
+            lines = (f"{json.dumps(key)}: {json.dumps(case)}" for key, case in sorted(recorded.items()))
+            path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def label(name, size):
