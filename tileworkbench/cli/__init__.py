@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from . import doctor, run, tutorials
+from . import doctor, export, run, tutorials
 
-_FLAGS = {"run": ["--no-planning", "--emulate-cuda"], "tutorials": ["--no-open"]}
+_FLAGS = {
+    "run": ["--no-planning", "--emulate-cuda"],
+    "tutorials": ["--no-open"],
+    "export": ["--output", "--only", "--arch", "--force"],
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,6 +29,17 @@ def _parser() -> argparse.ArgumentParser:
     script.add_argument(
         "args", nargs=argparse.REMAINDER, metavar="ARGS", help="passed to the script"
     ).required = False
+
+    package = commands.add_parser("export", help="make a package of a notebook's kernels and host functions")
+    package.add_argument(
+        "notebook", type=Path, metavar="NOTEBOOK", help="a notebook or a script, which is run"
+    )
+    package.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="which also names the package")
+    package.add_argument(
+        "--only", nargs="+", default=(), metavar="NAME", help="default: all that launch kernels"
+    )
+    package.add_argument("--arch", nargs="+", default=(), help="default: that of the GPU, or else sm_90")
+    package.add_argument("--force", action="store_true", help="write over an earlier export")
 
     commands.add_parser(
         "doctor", help="check the driver, the GPU, the toolchain and the JupyterLab extension"
@@ -47,10 +62,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.command == "tutorials":
         return tutorials.main(options.folder, open_lab=not options.no_open, lab_options=unknown)
     if unknown:
-        advice = "a script's own go after its name" if options.command == "run" else "it takes none"
+        advices = {"run": "a script's own go after its name", "export": "see --help"}
+        advice = advices.get(options.command, "it takes none")
         parser.exit(2, f"tileworkbench {options.command} has no flag {unknown[0]}; {advice}.\n")
     if options.command == "run":
         return run.main(
             options.script, options.args, planning=not options.no_planning, emulate_cuda=options.emulate_cuda
         )
+    if options.command == "export":
+        return export.main(options.notebook, options.output, options.only, options.arch, options.force)
     return doctor.main()
