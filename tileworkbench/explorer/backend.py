@@ -16,14 +16,14 @@ _MOST_REGISTERS = 255
 _LARGE_SHARED_BYTES = 114 * 1024
 
 _SPILL_ADVICE = (
-    "Spilled registers live in memory, which can make a kernel several times slower. Use smaller tiles, "
-    "lower the occupancy hint, or spread the tiles over more threads with num_worker_warps=8."
+    "Spilled registers live in memory, which can make a kernel several times slower. Use smaller tiles"
 )
+_SPILL_HINTS = ", lower the occupancy hint, or spread the tiles over more threads with num_worker_warps=8"
 _REGISTER_ADVICE = "That is all a thread can have, so larger tiles would spill."
 _SHARED_ADVICE = (
-    "Only one such block fits on a multiprocessor. If the kernel waits on memory, try smaller tiles or "
-    "occupancy=2."
+    "Only one such block fits on a multiprocessor. If the kernel waits on memory, try smaller tiles"
 )
+_SHARED_HINTS = " or occupancy=2"
 _DECLINED_ADVICE = {
     r"tensor.?core|mma": "Tensor cores need float16, bfloat16, tfloat32, float8 or int8 operands, "
     "in tiles of 16 or more a side.",
@@ -96,13 +96,13 @@ def backend_report(compilation: Compilation) -> Backend:
         {"label": "shared", "value": f"{used.shared_bytes / 1024:.3g} KiB", "level": "info"},
         {"label": "spilled", "value": f"{used.spill_bytes:,} B", "level": spills},
     ]
-    advice: str | None
+    advice, reads_hints = None, compilation.final.backend == "tileiras"
     if used.spill_bytes:
-        advice = _SPILL_ADVICE
+        advice = f"{_SPILL_ADVICE}{_SPILL_HINTS * reads_hints}."
     elif used.registers >= _MOST_REGISTERS:
         advice = _REGISTER_ADVICE
-    else:
-        advice = _SHARED_ADVICE if used.shared_bytes > _LARGE_SHARED_BYTES else None
+    elif used.shared_bytes > _LARGE_SHARED_BYTES:
+        advice = f"{_SHARED_ADVICE}{_SHARED_HINTS * reads_hints}."
     notes = [Note(spills, stage, f"{used}.", compilation.loc, advice)]
     for remark in compilation.backend_remarks:
         level: Literal["warning", "info"] = "warning" if "spill" in remark.message else "info"

@@ -43,8 +43,18 @@ class Layouts(Shown):
     def headline(self) -> str:
         return f"Layouts in {self.kernel}"
 
-    def details(self) -> list[str]:
-        return [line for tile in self.tiles for line in (*describe(tile), *(f"  {r}" for r in tile.corner()))]
+    def details(self, corners: int | None = None) -> list[str]:
+        """Each tile in words and, for the first `corners` of them, the threads of its corner."""
+        lines = []
+        for number, tile in enumerate(self.tiles):
+            title, *words = describe(tile)
+            if corners is None or number < corners:
+                words += [
+                    f"The threads of its corner, with {tile.columns} elements to a row:",
+                    *tile.corner(),
+                ]
+            lines += [title, *(f"  {line}" for line in words)]
+        return lines
 
     def figure(self) -> Figure | None:
         """The picture of the first tile."""
@@ -150,7 +160,9 @@ def _tiles_of(op: Op, planned: Planned, exchanges: list[Exchange]) -> Iterator[T
         if access and access.memory == "shared" and op.spec in (ops.reduce, ops.scan):
             summary += f" These are the warps' partial results of a {op.spec.name}."
         line = op.loc.line if op.loc else None
-        return TileLayout(name, line, shape or (1,), str(dtype), *held, summary, access)
+        return TileLayout(
+            name, line, shape or (1,), str(dtype), held.registers, held.threads, held.origin, summary, access
+        )
 
     def through_shared() -> Iterator[TileLayout]:
         for each in exchanges:

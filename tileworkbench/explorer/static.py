@@ -24,6 +24,8 @@ _CODE = (
 _MOST_KERNELS = 6
 _MOST_REMARKS = 6
 _HOTTEST_ROWS = 8
+_BYTES_PER_CORNER = 800
+"""About three times what a layout takes in words."""
 _MOST_OPS_DIFFED = 1500
 _LONGEST_LINE = 240
 _BYTES_PER_SAVED_LINE = 12
@@ -82,7 +84,8 @@ def _threads_html(view: BaseView, budget: int) -> str:
     listings = {}
     if LAYOUT_VIEW in done:
         tiles = [row.tile for row in view.pane(LAYOUT_VIEW).rows if row.tile]
-        listings[LAYOUT_VIEW] = [Row(text) for text in Layouts(view.name, tiles).details()]
+        corners = budget // 2 // _BYTES_PER_CORNER - len(tiles) // 3
+        listings[LAYOUT_VIEW] = [Row(text) for text in Layouts(view.name, tiles).details(corners)]
     if CUDA in done:
         listings[CUDA] = view.pane(CUDA).rows[view.pane(CUDA).top :]
     parts = ((name, _listing(rows, budget // 2, highlight=False)) for name, rows in listings.items())

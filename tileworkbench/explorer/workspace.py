@@ -178,8 +178,8 @@ class Workspace:
         if wanted == own:
             return view
         if (view, wanted) not in self._numbers:
-            # Only what was asked for may differ, unless another target needs another back end.
-            chosen = {} if arch else {"backend": wanted[2], "fallback": False}
+            # A back end that was asked for shows its own failure, and not what another would make.
+            chosen = {"backend": backend, "fallback": False} if backend else {}
             variant = original.recompile(arch=arch, bytecode_version=version, disabled_passes=off, **chosen)
             with self._lock:
                 self._register((view, wanted), variant)

@@ -123,8 +123,8 @@ export class LayoutPanel {
         name,
       );
     fill(this.modes, COLOURINGS.map(drawButton));
-    const wrapped = this.map.width === this.tile?.shape.at(-1) ? "" : `, wrapped after ${this.map.width}`;
-    fill(this.mapTitle, `The whole tile by ${colouring.toLowerCase()}${wrapped}`);
+    const wrapped = this.map.width === this.tile?.shape.at(-1) ? "" : `, ${this.map.width} to a row`;
+    fill(this.mapTitle, `All by ${colouring.toLowerCase()}${wrapped}`);
     this.point(-1);
   }
 
