@@ -276,3 +276,84 @@ def test_a_cell_lets_go_of_old_launches(randn):
         for value in range(70):
             ct.launch(None, (1,), fill, (x, float(value)))
         assert first() is None
+
+
+def test_a_cell_remembers_every_launch_that_wrote_a_part(randn):
+    @ct.kernel
+    def one_tile(x, out, i):
+        ct.store(out, (i,), 2 * ct.load(x, (i,), (16,)))
+
+    x, out = randn(80 * 16), randn(80 * 16)
+    with cell():
+        for i in range(80):
+            ct.launch(None, (1,), one_tile, (x, out, i))
+        assert tw.check(out, lambda: 2 * x).status == "passed"
+    assert tw.check(out, lambda: 2 * x).status == "suspect"  # the history has only the last 64
+
+
+def test_lists_of_inputs_and_of_outputs_are_told_apart(anywhere, randn):
+    @ct.kernel
+    def each(xs, outs):
+        ct.store(outs[ct.bid(0)], (0,), 2 * ct.load(xs[ct.bid(0)], (0,), (16,)))
+
+    xs, outs = [randn(16), randn(16)], [randn(16), randn(16)]
+    for blocks, statuses in ((2, ["passed", "passed"]), (1, ["passed", "failed"])):
+        ct.launch(None, (blocks,), each, (xs, outs))
+        check = tw.check(outs, lambda: [2 * x for x in xs])
+        assert [output.status for output in check.outputs] == statuses
+
+
+def test_bools_and_views_of_another_width_are_traced(anywhere, randn):
+    @ct.kernel
+    def positive(x, out):
+        at = ct.bid(0) * 16 + ct.arange(16, dtype=ct.int32)
+        ct.scatter(out, at, ct.gather(x, at) > 0)
+
+    x = randn(64)
+    signs, twice = x > 0, 2 * x
+    ct.launch(None, (3,), positive, (x, signs))
+    ct.launch(None, (3,), double, (x, twice))
+    assert tw.check(signs, x > 0).outputs[0].unwritten == 16
+    assert tw.check(twice.view(torch.uint8), (2 * x).view(torch.uint8)).outputs[0].unwritten == 64
+
+
+def test_only_the_part_that_an_index_picks_counts(anywhere, randn):
+    arrays, padded = {"x": randn(64), "out": randn(64)}, randn(80)
+    ct.launch(None, (4,), double, (arrays["x"], arrays["out"]))
+    ct.launch(None, (4,), double, (arrays["x"], padded))
+    assert tw.check(arrays["out"], 2 * arrays["x"]).status == "passed"
+    assert tw.check(padded[:64] + 1, 2 * arrays["x"] + 1).status == "passed"
+
+
+def test_a_value_that_is_computed_after_the_launch_is_no_reference_either(randn):
+    x = randn(64)
+    early = x.abs()
+    ct.launch(None, (4,), absolute, (x,))
+    late = x.relu()
+    assert tw.check(x, late).problem == SPOILED and tw.check(x, early).status == "passed"
+
+
+def test_a_reference_that_runs_the_same_kernel_proves_nothing(randn):
+    def twice(x):
+        ct.launch(None, (4,), double, (x, out := torch.empty_like(x)))
+        return out
+
+    x = randn(64)
+    assert tw.check(twice(x), lambda: twice(x)).doubts == ["a reference that runs the same kernel"]
+
+
+def test_a_cell_in_which_no_kernel_ran_is_not_green(randn):
+    x = randn(64)
+    with cell():
+        assert tw.check(x + x, lambda: 2 * x).doubts == ["no launch behind the output"]
+
+
+def test_reading_the_output_in_place_of_an_input_is_suspect(anywhere, randn):
+    @ct.kernel
+    def typo(x, out):
+        ct.store(out, (ct.bid(0),), ct.load(out, (ct.bid(0),), (16,)))
+
+    x, out = randn(64), randn(64)
+    ct.launch(None, (4,), double, (x, out))
+    ct.launch(None, (4,), typo, (x, out))
+    assert tw.check(out, lambda: 2 * x).status == "suspect"

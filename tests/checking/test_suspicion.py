@@ -135,3 +135,17 @@ def test_a_custom_comparison_may_give_a_mask_or_raise_but_must_discern():
         tw.check(y, x, compare=lambda a, b: (a - b).max())
     with pytest.raises(ValueError, match="leave out rtol"):
         tw.check(y, x, compare=torch.equal, rtol=0.1)
+
+
+def test_blocks_that_store_one_tile_are_suspect_unless_they_agree():
+    @ct.kernel
+    def last(x, out):
+        ct.store(out, (0,), ct.load(x, (ct.bid(0),), (16,)))
+
+    for x, doubts in (
+        (torch.rand(32), ["blocks that race to store one tile"]),
+        (torch.rand(16).repeat(2), []),
+    ):
+        out = torch.empty(16)
+        ct.launch(None, (2,), last, (x, out))
+        assert tw.check(out, x[16:]).doubts == doubts

@@ -34,21 +34,36 @@ def _about_reference(
     name: str, output: torch.Tensor, found: Provenance, reference: Any, argument: Argument
 ) -> Iterator[Objection]:
     """A reference that is computed after the launch must not use what the launch wrote."""
-    for tensor in {runtime.span(each): each for each in found.overwritten}.values():
+    spoiled = {runtime.span(each) for each in found.overwritten}
+    for span, tensor in {
+        runtime.span(each): each for each in (*found.other_outputs, *found.overwritten)
+    }.items():
         if callable(reference):
-            near = any(
+            near = (
                 runtime.overlap(storage_span(tensor), storage_span(each)) for each in found.expected.inputs
             )
-            uses = near and depends_on(reference, tensor)
+            uses = any(near) and depends_on(reference, tensor)
         else:
-            uses = any(_is_same(each, tensor) for each in argument.arrays())
-        if uses:
-            what = name if runtime.span(tensor) == runtime.span(output) else "an array"
+            uses = any(_is_same(each, tensor) for each in argument.arrays_after_launch())
+        if uses and span in spoiled:
+            what = name if span == runtime.span(output) else "an array"
             line = (
                 f"The reference reads {what} after the kernel overwrote it. Compute the reference before the "
                 "launch, or from a copy taken before it."
             )
             yield Objection("a reference that reads what the kernel overwrote", line, fatal=True)
+        elif uses and not runtime.overlap(span, runtime.span(output)):
+            line = "The reference reads another array that the kernel wrote, and so shares its mistakes."
+            yield Objection("a reference that reads what the kernel wrote", line, explains=True)
+
+
+def _about_same_code(found: Provenance, theirs: Sequence[runtime.Launch]) -> Iterator[Objection]:
+    def job(launch: runtime.Launch) -> tuple[Any, ...]:
+        return launch.compilation, launch.grid, *(array.shape for array in launch.arrays.values())
+
+    if found.launches and {*map(job, found.launches)} <= {*map(job, theirs)}:
+        line = f"The reference launches {found.launches[-1].name} just as it was launched for the output."
+        yield Objection("a reference that runs the same kernel", line)
 
 
 def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -125,12 +140,13 @@ def check(
     _require_judged(told or (), [each for _, found in traced.values() for each in found.launches])
     for label, (name, found) in traced.items():
         found.objections[:0] = _about_reference(name, outputs[label], found, reference, theirs.item(label))
-    places = outputs
+    places, their_launches = outputs, list[runtime.Launch]()
     if callable(reference):
         outputs = {label: tensor.clone() for label, tensor in outputs.items()}  # it may work in place on them
-        with runtime.hidden():
+        with runtime.hidden(), runtime.observe(their_launches.append):
             expected = dataclasses.replace(expected, outputs=outputs_of(reference(), RETURNED))
     for label, (name, found) in traced.items():
+        found.objections += _about_same_code(found, their_launches)
         if any(
             _is_same(value, places[label]) and value.stride() == places[label].stride()
             for value in expected.outputs.values()

@@ -18,12 +18,24 @@ from typing import Any
 
 import torch
 
+from tileworkbench import runtime
 from tileworkbench.checking.outputs import tensors_in
 
 LONGEST_NAME = 40
 _ABOUT_LAYOUT = {"shape", "dtype", "device", "ndim", "size", "numel", "stride", "dim"}
 _MAY_LAUNCH = {"ops", "autograd", "func", "compile", "vmap"}
 _LIBRARIES = ("torch", "numpy", "cupy", "math", "builtins")
+_PLAIN_INDEX = (
+    ast.Slice,
+    ast.Tuple,
+    ast.Constant,
+    ast.Name,
+    ast.Load,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.operator,
+    ast.unaryop,
+)
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
@@ -70,10 +82,47 @@ class Argument:
         text += f"[{label}]" if label and part is self else ""
         return text if len(text) <= LONGEST_NAME else None
 
-    def arrays(self) -> list[torch.Tensor]:
-        """The arrays whose contents the expression itself uses."""
-        names = [node.id for node in _uses(self.node) if isinstance(node, ast.Name)] if self.node else []
-        return [tensor for name in names for tensor in tensors_in(self.variables.get(name))]
+    def _values(self, node: ast.AST) -> Iterator[tuple[str, Any]]:
+        """Each variable whose contents a node uses, with its value or the part of it that an index picks."""
+        parts: dict[ast.AST, Any] = {}
+        for each in _uses(node):
+            if isinstance(each, ast.Subscript) and isinstance(each.value, ast.Name):
+                parts[each.value] = self._part(self.variables.get(each.value.id), each.slice)
+            elif isinstance(each, ast.Name):
+                yield each.id, parts.get(each, self.variables.get(each.id))
+
+    def _part(self, whole: Any, index: ast.expr) -> Any:
+        """`whole[index]`, if it is an item or a view and looking it up can do no harm; else `whole`."""
+        names = [self.variables.get(node.id) for node in ast.walk(index) if isinstance(node, ast.Name)]
+        is_simple = all(isinstance(node, _PLAIN_INDEX) for node in ast.walk(index))
+        is_data = type(whole) in (tuple, list, dict) or runtime.is_array(whole)
+        if is_data and is_simple and all(isinstance(each, int | str) for each in names):
+            with contextlib.suppress(
+                LookupError, TypeError, ArithmeticError
+            ):  # its variables may have changed
+                lookup = ast.unparse(ast.Subscript(ast.Name("_"), index))
+                return eval(lookup, {**self.variables, "_": whole})
+        return whole
+
+    def arrays_after_launch(self) -> list[torch.Tensor]:
+        """The arrays that the expression reads, itself or through statements that follow the last launch."""
+        late: list[ast.stmt] = []
+        for statement in reversed(self.earlier):
+            if any(_called(node) == "launch" for node in ast.walk(statement)):
+                break
+            late += [] if _called(getattr(statement, "value", statement)) == "check" else [statement]
+        else:
+            late = []
+        if not all(_is_plain(value) for each in late for _, value in self._values(each)):
+            late = []  # one of them may have launched
+        found, pending = [], list[ast.AST]([self.node] if self.node else [])
+        while pending:
+            for name, value in self._values(pending.pop()):
+                found += tensors_in(value) if runtime.is_array(value) else []
+                makers = [each for each in late if isinstance(each, ast.Assign) and name in _changed_by(each)]
+                pending += [each.value for each in makers]
+                late = [each for each in late if each not in makers]
+        return found
 
     def ancestry(self, is_source: Callable[[torch.Tensor], bool]) -> Ancestry:
         """Follows the expression back through the caller's statements, as far as arrays that are sources."""
@@ -81,20 +130,18 @@ class Argument:
         pending: list[ast.AST] = [self.node] if self.node else []
         followed: set[str] = set()
         while pending:
-            for node in _uses(pending.pop()):
-                found.gradient |= isinstance(node, ast.Attribute) and node.attr == "grad"
-                if not isinstance(node, ast.Name) or node.id in followed:
-                    continue
-                followed.add(node.id)
-                value = self.variables.get(node.id)
+            node = pending.pop()
+            found.gradient |= any(getattr(each, "attr", "") == "grad" for each in _uses(node))
+            for name, value in self._values(node):
                 tensors = tensors_in(value)
                 found.arrays += tensors
-                if tensors and all(map(is_source, tensors)):
+                if name in followed or tensors and all(map(is_source, tensors)):
                     continue
-                makers = [each for each in self.earlier if node.id in _changed_by(each)]
+                followed.add(name)
+                makers = [each for each in self.earlier if name in _changed_by(each)]
                 if not (callable(value) or inspect.ismodule(value)):
                     pending += makers
-                hidden = any(_hides(each, node.id) for each in makers) or node.id in self.unexplained
+                hidden = any(_hides(each, name) for each in makers) or name in self.unexplained
                 found.complete &= _is_plain(value) and (inspect.ismodule(value) or not hidden)
         found.complete &= not found.gradient
         return found

@@ -20,6 +20,8 @@ class Effects:
         self.function: Function = launch.compilation.interpreted
         self._grid, self._values = launch.grid, launch.values
         self._arrays = {name: a._replace(owner=None, lease=None) for name, a in launch.arrays.items()}
+        lists = bool(launch.bound.lists)
+        self._may_read, self._may_write = (launch.may_read, launch.may_write) if lists else ([], [])
         self.before: dict[str, torch.Tensor] = {}
         """What arrays held just before the launch, where that matters and an `Evidence` saw it."""
         self.versions: dict[str, tuple[int, int]] = {}
@@ -36,14 +38,16 @@ class Effects:
         return outline(self.function, self._grid, self._values)
 
     def accesses(self, name: str) -> list[Access]:
-        """The accesses to an array. One through a pointer read from memory may reach any item of a list."""
+        """The accesses to an array. One through a pointer read from memory may reach any item of its list."""
         memory = self._arrays[name].span
         starts = {array.address for array in self._arrays.values()} - {memory.start}
 
-        def reaches(base: int | None) -> bool:
-            return "[" in name if base is None else base in memory and base not in starts
+        def reaches(access: Access) -> bool:
+            if access.base is None:
+                return "[" in name and name in (self._may_write if access.writes else self._may_read)
+            return access.base in memory and access.base not in starts
 
-        return [access for access in self.outline.accesses if reaches(access.base) and access.elements]
+        return [access for access in self.outline.accesses if reaches(access) and access.elements]
 
     def stores(self, name: str) -> list[Access]:
         return [access for access in self.accesses(name) if access.writes]

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +17,8 @@ from tileworkbench.runtime.records import clock
 
 MOST_HELD, MOST_BYTES, FEWEST_HELD = 64, 1 << 30, 4
 """How many launches a cell keeps the arrays of, in order to time them, and how much memory those may take."""
+MOST_RELEASED = 1024
+"""How many more it remembers for each kernel and output, without their arrays."""
 
 
 class _WorthSaving(NamedTuple):
@@ -42,8 +44,9 @@ class Evidence(runtime.Observer):
         """Launches with a lower number belong to an earlier run."""
         self._last_check = self._batch_start = self.start
         self._held: dict[tuple[Any, ...], runtime.Launch] = {}
-        self._released: dict[tuple[Any, ...], tuple[int, Effects]] = {}
-        self._saved: set[tuple[Memory, range]] = set()
+        self._released: dict[tuple[Any, ...], dict[tuple[Any, ...], tuple[runtime.Trace, Effects]]] = {}
+        """By compilation and outputs, and then by identity."""
+        self._saved: set[tuple[Any, ...]] = set()
         self._plans: weakref.WeakKeyDictionary[Any, dict[Any, _WorthSaving]] = weakref.WeakKeyDictionary()
 
     @property
@@ -59,10 +62,10 @@ class Evidence(runtime.Observer):
     def launches_of(self, array: torch.Tensor | Memory) -> list[runtime.Launch]:
         """The launches that took any part of a tensor or of an allocation, oldest first."""
         found = {} if self.alone else {launch.number: launch for launch in runtime.launches_of(array)}
-        for launch in found.values():
-            number, effects = self._released.get(_place(launch), (None, None))
-            if effects and number == launch.number:
-                EFFECTS[launch] = effects
+        for place, records in self._released.items():
+            for trace, effects in records.values() if _holds(place[1:], array) else ():
+                if took(launch := trace.recall(), array):
+                    found[launch.number], EFFECTS[launch] = launch, effects
         found.update((launch.number, launch) for launch in self._held.values() if took(launch, array))
         return [found[number] for number in sorted(found)]
 
@@ -85,8 +88,12 @@ class Evidence(runtime.Observer):
                 effects.repeats = first.repeats + 1
                 return
         plan = self._plan(launch)
-        unsaved = [n for n in plan.outputs if (launch.memories[n], launch.arrays[n].span) not in self._saved]
-        self._saved.update((launch.memories[name], launch.arrays[name].span) for name in unsaved)
+        uses = {
+            n: (launch.memories[n], launch.arrays[n].span, launch.compilation, launch.grid)
+            for n in plan.outputs
+        }
+        unsaved = [name for name, use in uses.items() if use not in self._saved]
+        self._saved.update(uses.values())
         for name in {*(plan.outputs if earlier else unsaved), *plan.steering}:
             (effects.before[name],) = sandbox.copy((launch.tensors[name],))
 
@@ -95,6 +102,7 @@ class Evidence(runtime.Observer):
         effects.versions = {name: (effects.versions[name][0], now) for name, now in _versions(launch)}
         self._batch_start = self._last_check
         self._held.pop(_identity(launch), None)
+        self._released.get(_place(launch), {}).pop(_identity(launch), None)
         self._held[_identity(launch)] = launch
         if not self.alone and len(self._held) > FEWEST_HELD and self._is_too_full():
             self._release()
@@ -124,9 +132,12 @@ class Evidence(runtime.Observer):
         """Lets go of the older launches' arrays. What was recorded of them stays while their outputs live."""
         for key in list(self._held)[: min(math.ceil(len(self._held) / 2), len(self._held) - FEWEST_HELD)]:
             launch = self._held.pop(key)
-            self._released[_place(launch)] = launch.number, effects_of(launch)
+            records = self._released.setdefault(_place(launch), {})
+            records[key] = runtime.Trace.of(launch), effects_of(launch)
+            if len(records) > MOST_RELEASED:
+                del records[next(iter(records))]
         self._released = {key: kept for key, kept in self._released.items() if any(map(_lives, key[1:]))}
-        self._saved = {(memory, span) for memory, span in self._saved if _lives(memory)}
+        self._saved = {use for use in self._saved if _lives(use[0])}
 
 
 def _identity(launch: runtime.Launch) -> tuple[Any, ...]:
@@ -140,6 +151,13 @@ def _place(launch: runtime.Launch) -> tuple[Any, ...]:
 
 def _lives(memory: Memory) -> bool:
     return memory.reference() is not None
+
+
+def _holds(memories: Sequence[Memory], array: torch.Tensor | Memory) -> bool:
+    """Whether a tensor may lie in one of some allocations. One that shows a NumPy array has no identity."""
+    if isinstance(array, Memory):
+        return array in memories
+    return Memory.of(array) in memories or any(runtime.is_array(each.reference()) for each in memories)
 
 
 def took(launch: runtime.Launch, array: torch.Tensor | Memory) -> bool:

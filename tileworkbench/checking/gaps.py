@@ -9,6 +9,7 @@ from tileworkbench.checking.effects import described, effects_of, size_of
 from tileworkbench.checking.references import Expected
 from tileworkbench.checking.writers import Writers, names_of, writers_of
 from tileworkbench.runtime.arrays import Array
+from tileworkbench.runtime.history import MOST_PER_ARRAY
 
 Reading = Literal["meant", "unknown", "stale"]
 
@@ -46,18 +47,25 @@ def _stops_short(launch: runtime.Launch) -> bool:
     )
 
 
-def _passed_through(
-    tensor: torch.Tensor, gaps: torch.Tensor, expected: Expected, launch: runtime.Launch
-) -> bool:
+def _passed_through(tensor: torch.Tensor, gaps: torch.Tensor, expected: Expected, writers: Writers) -> bool:
     """Whether the gaps hold what one of the reference's inputs holds there, as when it updates a cache."""
-    # An input that equals the whole result may just be the answer, passed on by `expected.clone()`.
-    computes = expected.inputs_known and len(expected.inputs) > 1
+    launch, updates = writers.launches[-1], len(expected.inputs) > 1
     for other in expected.inputs:
-        if (other.shape, other.dtype, other.device) == (tensor.shape, tensor.dtype, tensor.device):
-            same = runtime.same_bits(other, tensor)
-            is_source = names_of(described(other), launch, effects_of(launch).read)
-            if same[gaps].all() and (computes or not same.all()) and not (is_source and _stops_short(launch)):
-                return True
+        if (other.shape, other.dtype, other.device) != (tensor.shape, tensor.dtype, tensor.device):
+            continue
+        same = runtime.same_bits(other, tensor)
+        if names_of(described(other), launch, effects_of(launch).read):  # then copying it may be the job
+            is_base = writers.steered and not _stops_short(launch)
+        elif runtime.span(other) == runtime.span(tensor):  # the reference began as a copy of the output
+            is_base = (
+                updates
+                and not _stops_short(launch)
+                and not _left_by_earlier(described(tensor), gaps, writers)
+            )
+        else:  # one that equals the whole result may just be the answer, as in `expected.clone()`
+            is_base = not same.all() or writers.steered and updates and expected.inputs_known
+        if is_base and same[gaps].all():
+            return True
     return False
 
 
@@ -78,9 +86,11 @@ def read_gaps(
     if _is_uniform(left) and (zeros or len(left) > 1) and not _is_uniform(tensor):
         # With no record of the array, zeros are taken for a fill even over an earlier launch's results.
         return "meant" if zeros and before is None or not _left_by_earlier(array, gaps, writers) else "stale"
+    if _passed_through(tensor, gaps, expected, writers):
+        return "meant"
+    if len(writers.launches) >= MOST_PER_ARRAY:  # earlier parts may have been forgotten
+        return "unknown"
     if not writers.steered:
         return "stale"
-    if _passed_through(tensor, gaps, expected, last):
-        return "meant"
     is_stale = expected.inputs_known or _stops_short(last) or _left_by_earlier(array, gaps, writers)
     return "stale" if is_stale else "unknown"

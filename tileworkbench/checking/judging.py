@@ -1,18 +1,16 @@
 """From outputs, a reference and evidence to a verdict on each output."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from tileworkbench import debugger, runtime
 from tileworkbench.checking import comparators
 from tileworkbench.checking.call_site import Argument
 from tileworkbench.checking.compare import agrees_roughly
-from tileworkbench.checking.effects import arguments_before, described, effects_of
+from tileworkbench.checking.effects import described, effects_of
 from tileworkbench.checking.evidence import Evidence
 from tileworkbench.checking.lineage import in_order
-from tileworkbench.checking.objections import Objection
 from tileworkbench.checking.outputs import outputs_of
 from tileworkbench.checking.provenance import Provenance
 from tileworkbench.checking.references import Expected, outputs_for
@@ -20,6 +18,7 @@ from tileworkbench.checking.result import Check
 from tileworkbench.checking.suspicion import Comparison
 from tileworkbench.checking.tolerance import tolerance_for
 from tileworkbench.checking.tracing import Tracer
+from tileworkbench.checking.undefined import about_undefined
 from tileworkbench.checking.verdict import Verdict, mismatched_shapes, verdict_on
 from tileworkbench.checking.writers import names_of
 from tileworkbench.display.text import counted
@@ -47,15 +46,6 @@ def trace_all(
             raise TypeError(f"{name} is complex; compare torch.view_as_real of it and of its reference.")
         found[label] = name, tracer.trace(name, tensor, argument.item(label))
     return found
-
-
-def _about_padding(launch: runtime.Launch) -> Iterator[Objection]:
-    """A GPU may happen to give zeros there, as the interpreter does, so the values cannot show this."""
-    if launch.freed and (args := arguments_before(launch)) is not None:
-        launch = runtime.prepare(launch.kernel, launch.grid, args)
-    for finding in () if launch.freed else debugger.undefined_padding(launch):
-        line = f"Undefined padding in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
-        yield Objection("undefined padding that reaches the result", line, explains=True)
 
 
 def _comparison(ours: torch.Tensor, key: str, expected: Expected, provenance: Provenance) -> Comparison:
@@ -106,17 +96,17 @@ def judge_all(
     ruling = None
     if expected.criteria.compare and all(fits.values()):
         ruling = comparators.ruling(expected.criteria.compare, actual, outputs, references)
-    padding = {launch: list(_about_padding(launch)) for launch in launches}
+    undefined = {launch: list(about_undefined(launch)) for launch in launches}
     verdicts = []
     for label, (name, provenance) in traced.items():
         if not fits[label]:
             verdicts.append(mismatched_shapes(name, outputs[label], references[label]))
             continue
-        provenance.objections += [each for launch in provenance.launches for each in padding[launch]]
+        provenance.objections += [each for launch in provenance.launches for each in undefined[launch]]
         provenance.objections += ruling.objections if ruling else []
         values = _comparison(outputs[label], keys[label], expected, provenance)
         verdicts.append(verdict_on(name, values, provenance, ruling.accepted[label] if ruling else None))
-    direct = all(found.stored is not None for _, found in traced.values())
+    direct = all(found.stored is not None and not found.changed_by_torch for _, found in traced.values())
     return Check(
         verdicts, None, launches, direct and not any(effects_of(each).in_backward for each in launches)
     )

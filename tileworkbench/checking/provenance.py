@@ -36,6 +36,8 @@ class Provenance:
     objections: list[Objection] = field(default_factory=list)
     overwritten: list[torch.Tensor] = field(default_factory=list)
     """Arrays that a reference must not read once the launches have run."""
+    other_outputs: list[torch.Tensor] = field(default_factory=list)
+    """All that the writers wrote. A reference may lean on these, but is then no independent judge."""
 
     @cached_property
     def _array(self) -> Array:
@@ -51,9 +53,11 @@ class Provenance:
         before = contents_before(self._array, self.writers.launches[0])
         return gaps if before is None else gaps & runtime.same_bits(before, self.stored)
 
-    def _changed_by_torch(self) -> bool:
-        """Whether torch has written somewhere in the output since the last launch did."""
-        assert self.writers and self.stored is not None
+    @property
+    def changed_by_torch(self) -> bool:
+        """Whether torch is known to have written somewhere in the output since the last launch did."""
+        if not self.writers or self.stored is None:
+            return False
         last = self.writers.launches[-1]
         versions = effects_of(last).versions
         names = [name for name in names_of(self._array, last, list(versions)) if name in last.tensors]
@@ -80,7 +84,7 @@ class Provenance:
         reading = read_gaps(self._array, self.stored, gaps, self.writers, self.expected)
         if reading == "meant" or self.expected.criteria.partial:
             yield Objection("", f"{line} They keep their earlier values, which match.")
-        elif reading == "unknown" or self._changed_by_torch():
+        elif reading == "unknown" or self.changed_by_torch:
             line += (
                 " Nothing shows where their matching values came from; if that is meant, pass partial=True."
             )
@@ -128,16 +132,20 @@ class Provenance:
             yield Objection("sums into memory that was not zeroed", line)
         first = self.writers.launches[0]
         before = contents_before(self._array, first)
-        fed = any(
-            names_of(self._array, each, effects_of(each).written)
-            for each in self.launches[: self.launches.index(first)]
-        )
-        if (
-            before is not None
-            and not fed
-            and not compare(before.to(reference.device), reference, tolerance).excess.gt(1).any()
-        ):
+        if before is None:
+            yield from self._about_unread_inputs(name)
+        elif not compare(before.to(reference.device), reference, tolerance).excess.gt(1).any():
             line = (
                 f"{name} held the right values before {first.name} read it, so doing nothing would pass too."
             )
             yield Objection("an output that was right before the launch", line)
+
+    def _about_unread_inputs(self, name: str) -> Iterator[Objection]:
+        """With no record of what the output held, an input that is never read shows that it did the work."""
+        last = self.launches[-1]
+        for unread in last.arrays.keys() - {*effects_of(last).read, *effects_of(last).written}:
+            array = last.arrays[unread]
+            is_input = any(runtime.overlap(array.span, runtime.span(each)) for each in self.expected.inputs)
+            if is_input and not any(names_of(array, each, effects_of(each).read) for each in self.launches):
+                line = f"{last.name} reads {name} and never {unread}, which the reference uses."
+                yield Objection("an output that was right before the launch", line)

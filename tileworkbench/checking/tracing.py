@@ -53,7 +53,10 @@ class Tracer:
             return False
         found.stored, found.writers = tensor, writers
         found.overwritten = [tensor, *_tensors(writers.launches, "updated")]
+        found.other_outputs = _tensors(writers.launches, "written")
         self._add_feeders(found, writers.launches)
+        if found.changed_by_torch:
+            found.objections.append(Objection("", "Torch has changed it in place since the launch."))
         if writers.codes is None and not writers.updated:
             line = "Which elements were written is not known: the data that decided it are gone."
             found.objections.append(Objection("unknown stores" if self.evidence.watching else "", line))
@@ -80,8 +83,7 @@ class Tracer:
             found.argument = Argument()  # what its source says of `tensor` does not hold for the original
         elif launches:
             self._add_feeders(found, launches)
-            if self.evidence.watching or not guessed:
-                found.objections += self._about_unfinished(launches, sources)
+            found.objections += self._about_unfinished(launches, sources)
             how = "is taken to come" if guessed and self.told is None else "comes"
             found.objections.append(
                 Objection("", f"{name} {how} from the launches below, by way of other code.")
@@ -111,7 +113,11 @@ class Tracer:
         ):
             line = f"No launch of this cell wrote {name}. To compare values only, pass launches=[]."
             return Objection(STALE, line, fatal=True)
-        return Objection("", f"No launch is known to have written {name}, so this compares values only.")
+        in_cell = self.evidence.watching and not self.evidence.alone
+        return Objection(
+            "no launch behind the output" * in_cell,
+            f"No launch is known to have written {name}, so this compares values only.",
+        )
 
     def _add_feeders(self, found: Provenance, launches: Sequence[Launch]) -> None:
         """A right result proves little if it came from scratch memory that still held right values."""

@@ -116,17 +116,22 @@ def _traced_stores(launch: Launch, name: str, args: Sequence[object], writers: W
     return torch.as_tensor(codes, dtype=torch.int32, device=launch.arrays[name].device)
 
 
-def _written_on_poison(launch: Launch, name: str, args: Sequence[object]) -> torch.Tensor:
+def _written_on_poison(launch: Launch, args: Sequence[object]) -> dict[str, torch.Tensor]:
     """Which elements are written, though not by whom: those of a second run that differ from poison."""
-    output = sandbox.run(launch.kernel, launch.grid, args, poison=[name]).tensors[name]
-    written = ~sandbox.is_poison(output)
-    if output.element_size() < 4 and not bool(written.all()):  # so few bits can equal the poison by chance
+    effects = effects_of(launch)
+    names = [name for name in effects.written if not names_of(launch.arrays[name], launch, effects.read)]
+    outputs = sandbox.run(launch.kernel, launch.grid, args, poison=names).tensors
+    written = {name: ~sandbox.is_poison(outputs[name]) for name in names}
+    # A narrow value can equal the poison by chance, but cannot also equal another filling.
+    if unsure := [name for name in names if outputs[name].itemsize < 4 and not bool(written[name].all())]:
         again = runtime.prepare(launch.kernel, launch.grid, sandbox.copy(args))
-        bits = again.tensors[name].view(getattr(torch, f"int{8 * output.element_size()}"))
-        bits.copy_(output.view(bits.dtype) ^ 1)
+        for name in unsure:
+            bits = getattr(torch, f"int{8 * outputs[name].itemsize}")
+            again.tensors[name].view(bits).copy_(outputs[name].view(bits) ^ 1)
         with sandbox.isolated():
             runtime.launch(None, again.grid, again.kernel, again.args)
-        written |= runtime.same_bits(again.tensors[name], output)
+        for name in unsure:
+            written[name] |= runtime.same_bits(again.tensors[name], outputs[name])
     return written
 
 
@@ -136,18 +141,19 @@ def _stores_of(
     """What a launch wrote to one array, by the cheapest means that can tell. None if none can."""
     effects, array = effects_of(launch), launch.arrays[name]
     stores, found = effects.stores(name), effects.outline
-    if all(store.index is not None for store in stores):
+    fits = all(store.element.bits in (1, 8 * array.itemsize) for store in stores)
+    if fits and all(store.index is not None for store in stores):
         return list(_tile_stores(launch, stores, writers, array.device))
     flops = found.vector_flops + sum(found.matrix_flops.values()) / 10
     small = sum(a.elements for a in found.accesses) <= MOST_TRACED_ELEMENTS and flops <= MOST_TRACED_FLOPS
-    traces = thorough and small
-    if traces or (name not in effects.masks and name not in effects.updated):
+    traces = thorough and small and fits
+    if traces or not (effects.masks or name in effects.updated):
         # Where data decide nothing, zeros serve as well as the arrays that are gone.
         args = arguments_before(launch, effects.read if name in effects.steered or not found.exact else ())
         if args is not None and traces:
             return [(_layout(array), _traced_stores(launch, name, args, writers))]
         if args is not None:
-            effects.masks[name] = _written_on_poison(launch, name, args)
+            effects.masks = _written_on_poison(launch, args)
     if name not in effects.masks:
         return None
     code = writers.new_store(launch, None, traced=False)
@@ -161,26 +167,30 @@ def names_of(array: Array, launch: Launch, among: Iterable[str]) -> list[str]:
 
 def _codes(array: Array, launch: Launch, writers: Writers, thorough: bool) -> torch.Tensor | None:
     """One launch's codes, in the shape of `array`, which may be another view of the memory that it wrote."""
-    effects, size = effects_of(launch), array.itemsize
-    names = names_of(array, launch, effects.written)
-    parts: list[tuple[Layout, torch.Tensor]] = []
-    for name in {launch.arrays[name].words: name for name in names}.values():
-        fits = all(store.element.bits == 8 * size for store in effects.stores(name))
-        if not fits or (more := _stores_of(launch, name, writers, thorough)) is None:
+    targets = {
+        launch.arrays[name].words: name for name in names_of(array, launch, effects_of(launch).written)
+    }
+    parts: list[tuple[Layout, int, torch.Tensor]] = []
+    for name in targets.values():
+        if (more := _stores_of(launch, name, writers, thorough)) is None:
             return None
-        parts += more
-    if len(parts) == 1 and parts[0][0] == _layout(array):
-        return parts[0][1]
-    spans = [array.span, *(launch.arrays[name].span for name in names)]
-    start, stop = min(span.start for span in spans), max(span.stop for span in spans)
-    flat = torch.full(((stop - start) // size,), NOBODY, dtype=torch.int32, device=array.device)
+        parts += [(layout, launch.arrays[name].itemsize, codes) for layout, codes in more]
+    if len(parts) == 1 and parts[0][:2] == (_layout(array), array.itemsize):
+        return parts[0][2]
+    arrays = [array, *(launch.arrays[name] for name in targets.values())]
+    start, stop = min(each.span.start for each in arrays), max(each.span.stop for each in arrays)
+    unit = min(each.itemsize for each in arrays)
+    flat = torch.full(((stop - start) // unit,), NOBODY, dtype=torch.int32, device=array.device)
 
-    def window(layout: Layout) -> torch.Tensor:
-        return flat.as_strided(layout.shape, layout.strides, (layout.base - start) // size)
+    def window(layout: Layout, size: int) -> torch.Tensor:
+        """It has a last axis for the units in one element."""
+        strides = [stride * size // unit for stride in layout.strides]
+        return flat.as_strided((*layout.shape, size // unit), (*strides, 1), (layout.base - start) // unit)
 
-    for layout, codes in parts:
-        window(layout).copy_(torch.where(codes == NOBODY, window(layout), codes))
-    return window(_layout(array))
+    for layout, size, codes in parts:
+        part = window(layout, size)
+        part.copy_(torch.maximum(part, codes[..., None]))
+    return window(_layout(array), array.itemsize).amin(-1)
 
 
 def _shares_elements(array: Array, launch: Launch) -> bool:

@@ -16,7 +16,7 @@ from .kernel import Kernel
 from .tensors import tensor_of
 
 clock = itertools.count(1)
-_written: weakref.WeakKeyDictionary[Compilation, frozenset[int]] = weakref.WeakKeyDictionary()
+_reached: weakref.WeakKeyDictionary[Compilation, dict[Trait, frozenset[int]]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,18 @@ class Launch:
     @cached_property
     def may_write(self) -> list[str]:
         """The arrays that a store or an atomic in the kernel can reach, whether or not it runs."""
-        if self.compilation not in _written:
-            _written[self.compilation] = _written_parameters(self.compilation)
-        return self.bound.names_at(_written[self.compilation])
+        return self._reached_by(Trait.WRITES)
+
+    @cached_property
+    def may_read(self) -> list[str]:
+        """The same for loads and atomics."""
+        return self._reached_by(Trait.READS)
+
+    def _reached_by(self, trait: Trait) -> list[str]:
+        known = _reached.setdefault(self.compilation, {})
+        if trait not in known:
+            known[trait] = _reached_parameters(self.compilation, trait)
+        return self.bound.names_at(known[trait])
 
 
 class _ArgumentsReached(Aliasing):
@@ -81,11 +90,11 @@ class _ArgumentsReached(Aliasing):
     transfer = {**Aliasing.transfer, ops.int_to_ptr: lambda op, address: Reach(frozenset(), False)}
 
 
-def _written_parameters(compilation: Compilation) -> frozenset[int]:
-    """The positions, among the flat parameters, of the arrays and lists that the kernel writes to."""
+def _reached_parameters(compilation: Compilation, trait: Trait) -> frozenset[int]:
+    """The positions, among the flat parameters, of the arrays and lists that ops with a trait access."""
     function = compilation.tile_stages[0].function
     aliasing = _ArgumentsReached(function)
-    reached = [aliasing.accessed(op).regions for op in function.ops if op.spec.has(Trait.WRITES)]
+    reached = [aliasing.accessed(op).regions for op in function.ops if op.spec.has(trait)]
     positions = {value: i for i, value in enumerate(function.body.args)}
     return frozenset(
         positions[op["source"]]
