@@ -29,11 +29,11 @@ from tileworkbench.speed.timer import time_calls
 CLOSE = 1.03
 
 
-def compile_all():
+def compile_all(ops):
     """Raises if a candidate faults or hangs, so that `record` need not pay for the guard."""
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         pending = {}
-        for launch, make_inputs, space, sizes in OPS.values():
+        for launch, make_inputs, space, sizes in map(OPS.get, ops):
             inputs, _ = make_inputs("cuda", *sizes[1])
             launches = [launch(*inputs, **config) for config in Space(space)]
             for compilation, each in {tw.compile(*each[1:]): each for each in launches}.items():
@@ -57,10 +57,9 @@ def microseconds(launch, inputs, expected):
     return round(samples.median * 1e6, 1)
 
 
-def record(path):
+def record(path, ops):
     recorded = json.loads(path.read_text()) if path.exists() else {}
-    cases = [(i, name, size) for name, (*_, sizes) in OPS.items() for i, size in enumerate(sizes)]
-    for _, name, size in sorted(cases):
+    for name, size in [(op, each) for op in ops for each in OPS[op][-1]]:
         launch, make_inputs, space, _ = OPS[name]
         if label(name, size) not in recorded:
             inputs, expected = make_inputs("cuda", *size)
@@ -105,12 +104,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("step", choices=["compile", "record", "replay"])
     parser.add_argument("file", type=Path, nargs="?", default=Path(__file__).with_name("search_times.json"))
+    parser.add_argument("--ops", nargs="+", choices=OPS, default=list(OPS))
     parser.add_argument("--seeds", type=int, default=50)
     options = parser.parse_args()
     with runtime.compile_options(backend="tileiras", fallback=False):
         if options.step == "compile":
-            compile_all()
+            compile_all(options.ops)
         elif options.step == "record":
-            record(options.file)
+            record(options.file, options.ops)
         else:
             replay(options.file, options.seeds)
