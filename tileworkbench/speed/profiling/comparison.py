@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tileworkbench.display.results import Shown
 from tileworkbench.display.text import duration, table
 
+from .estimates import ISSUED
 from .evidence import Evidence
 from .records import Record, records
 from .wording import LEAST_SHOWN, Table, as_html, names
@@ -79,6 +80,12 @@ class Comparison(Shown):
             old, new = (record[key] for key in (f"{name}_before", name))
             return " → ".join("–" if value is None else format(value, form) for value in (old, new))
 
+        def length(record: Record, when: str) -> float:
+            us, sectors, instructions = (
+                record[name + when] or 0 for name in ("us", "sectors", "instructions")
+            )
+            return sectors + instructions / ISSUED if self.estimated else us  # a sector takes about a cycle
+
         fields = [("sectors", ",d"), ("instructions", ",d")] if self.estimated else [("us", ",.1f")]
         header = ["line", *("µs" if name == "us" else f"estimated {name}" for name, _ in fields), "source"]
         rows, bars = [], []
@@ -88,7 +95,7 @@ class Comparison(Shown):
                 rows.append(
                     [both(record, "line", "d"), *figures, record["source"] or record["source_before"]]
                 )
-                bars.append([record[f"{fields[-1][0]}{when}"] or 0 for when in ("_before", "")])
+                bars.append([length(record, when) for when in ("_before", "")])
         return Table(header, rows, bars)
 
     def details(self) -> list[str]:

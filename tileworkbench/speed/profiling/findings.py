@@ -31,9 +31,13 @@ class Finding:
     def line(self) -> int:
         return self.site.line
 
-    def __str__(self) -> str:
+    @property
+    def title(self) -> str:
         called = f" (called from line {self.site.callers[-1]})" if self.site.callers else ""
-        return f"Line {self.line}{called}, {self.kind.replace('-', ' ')}: {self.message}"
+        return f"Line {self.line}{called}, {self.kind.replace('-', ' ')}"
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.message}"
 
 
 class _Launch:

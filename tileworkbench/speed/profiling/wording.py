@@ -9,7 +9,7 @@ from tileworkbench.display.text import counted, duration, table
 
 from . import limits
 from .evidence import Evidence
-from .findings import findings
+from .findings import Finding, findings
 from .records import Record
 
 LEAST_SHOWN = 0.01
@@ -29,7 +29,7 @@ class Code(str):
     """Lines to paste."""
 
 
-Part = str | Table
+Part = str | Finding | Table
 
 
 def names(launches: Sequence[Evidence]) -> str:
@@ -78,7 +78,7 @@ def parts(evidence: Evidence, records: Sequence[Record]) -> Iterator[Part]:
     if evidence.estimated:
         yield "The findings and all figures by line are estimates."
     yield limits.bound(evidence)
-    yield from map(str, findings(evidence)[:MOST_FINDINGS])
+    yield from findings(evidence)[:MOST_FINDINGS]
     yield _table(evidence, records)
     yield from limits.counter_lines(evidence)
     yield from _advice(evidence)
@@ -88,7 +88,7 @@ def as_text(found: Sequence[Part]) -> list[str]:
     def lines(part: Part) -> list[str]:
         if isinstance(part, Table):
             return table([part.header, *part.rows])
-        return [f"    {line}" for line in part.splitlines()] if isinstance(part, Code) else [part]
+        return [f"    {line}" for line in part.splitlines()] if isinstance(part, Code) else [str(part)]
 
     return [line for part in found for line in lines(part)]
 
@@ -99,8 +99,9 @@ def as_html(headline: str, found: Sequence[Part]) -> str:
             return heat_table(*part)
         if isinstance(part, Code):
             return f'<pre style="margin:2px 0 4px 2em;white-space:pre-wrap">{html.escape(part)}</pre>'
-        pieces = html.escape(part).split("`")
+        title, words = (f"<b>{part.title}:</b> ", part.message) if isinstance(part, Finding) else ("", part)
+        pieces = html.escape(words).split("`")
         text = "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(pieces))
-        return f'<div style="margin:2px 0">{text}</div>'
+        return f'<div style="margin:2px 0">{title}{text}</div>'
 
     return f"<div><b>{html.escape(headline)}</b>{''.join(map(fragment, found))}</div>"
