@@ -30,12 +30,15 @@ def test_lines_sum_their_instructions_and_a_call_has_its_helpers_time(compilatio
     assert hot["total = product + tile"].why == f"75% of the time: {MEMORY} 65%, issuing 10%"
 
 
-def test_each_stage_holds_all_the_time_once(compilation, heat):
-    view = View(compilation, heat=heat)
+def test_each_stage_holds_all_the_time_once(compile_energy):
+    compilation = compile_energy(backend="cuda")
+    fma, load = op_named(compilation, "fma"), op_named(compilation, "load_view_tko")
+    view = View(compilation, heat=Heat((Cost(0.75, fma.loc, fma), Cost(0.25, load.loc, load))))
     for stage in view.stages:
-        if stage.kind == "ir":
+        if stage.kind in ("ir", "cuda"):
             assert sum(row.heat or 0 for row in view.pane(stage.name).rows) == 1, stage.name
-    assert {row.op: row.heat for row in view.pane("Tile IR").rows if row.heat} == {"fma": 0.75, "mulf": 0.25}
+    for name, access in (("front end", "array_load"), ("addresses", "load_ptr_tko")):
+        assert {row.op: row.heat for row in view.pane(name).rows if row.heat}[access] == 0.25
 
 
 @pytest.mark.toolchain

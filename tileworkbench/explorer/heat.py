@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from ..ir import Loc, Op
+from ..ir import Loc, Op, Trait
 from .lineage import ancestors
 
 _REASONS_NAMED = 3
@@ -52,15 +53,22 @@ class Heat:
     def by_address(self) -> dict[int, Share]:
         return self._summed(lambda cost: () if cost.address is None else (cost.address,))
 
-    def by_op(self, ops: Container[Op]) -> dict[Op, Share]:
-        """For the ops of one stage. A cost goes to its op there or, before that, to its nearest ancestor."""
+    def by_op(self, ops: Collection[Op]) -> dict[Op, Share]:
+        """For the ops of one stage, in their order.
 
-        def owner(cost: Cost) -> list[Op]:
-            if cost.op is None:
-                return []
-            return [cost.op] if cost.op in ops else list(ancestors(cost.op, ops))[:1]
-
-        return self._summed(owner)
+        A cost goes to its own op. In an earlier stage it goes to that op's nearest ancestor, and in a later
+        one to the first access that came of it or, with none, to the last op that did.
+        """
+        owners: dict[Op, Op] = {}
+        absent = {cost.op for cost in self.costs if cost.op and cost.op not in ops}
+        for op in absent:
+            owners.update((op, earlier) for earlier in islice(ancestors(op, ops), 1))
+        if replaced := absent - owners.keys():
+            for op in ops:
+                for earlier in ancestors(op, replaced):
+                    if earlier not in owners or not owners[earlier].spec.has(Trait.READS | Trait.WRITES):
+                        owners[earlier] = op
+        return self._summed(lambda cost: [owners.get(cost.op, cost.op)] if cost.op else ())
 
     def _summed(self, keys: Callable[[Cost], Iterable[_Key]]) -> dict[_Key, Share]:
         groups: defaultdict[_Key, list[Cost]] = defaultdict(list)
