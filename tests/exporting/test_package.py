@@ -19,6 +19,8 @@ CELLS = [
     "%load_ext tileworkbench\nimport torch\nimport cuda.tile as tile\nfrom cuda.tile import Constant",
     """%%tile
 x = torch.randn(64, device=tw.device())
+from tileworkbench import helpers
+from tileworkbench.helpers import flip
 PADDING = tile.PaddingMode.ZERO
 WIDEST = len(x)
 
@@ -32,7 +34,7 @@ def affine(x, out, shift, TILE: Constant[int], dtype: Constant[ct.DType]):
 
 @ct.kernel(occupancy=ct.ByTarget(sm_90=2, default=1))
 def add_up(arrays, out):
-    ct.store(out, (ct.bid(0),), load(arrays[0], 16) + load(arrays[1], 16))
+    ct.store(out, (ct.bid(0),), helpers.flip(flip(load(arrays[0], 16), 0), 0) + load(arrays[1], 16))
 """,
     """
 def plain(x):

@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any
 
 import tileworkbench
-from tileworkbench import runtime, tile
+from tileworkbench import helpers, runtime, tile
 from tileworkbench.frontend.python.source import own_nodes
 
 from .session import ExportError
@@ -32,9 +32,9 @@ _CHANGING_METHODS = (
     "remove",
     "register_",
 )
-_STAND_INS = {id(tile): "ct", id(tileworkbench): "tw", id(runtime): "tw"}
+_STAND_INS = {id(tile): "ct", id(tileworkbench): "tw", id(runtime): "tw", id(helpers): "tw.helpers"}
 """The name in an exported package for each of our modules."""
-_SHIPPED = ("autotune", "bucket", "compile_options", "device", "torch_op")
+_SHIPPED = ("autotune", "bucket", "compile_options", "device", "helpers", "torch_op")
 
 
 @dataclass(eq=False)
@@ -163,7 +163,7 @@ class Slice:
         at = next((i for i in earlier if name in self.statements[i].binds), None)
         is_last = not any(name in later.binds for later in self.statements[before:])
         value = self.namespace.get(name)
-        if is_last and id(value) in _STAND_INS and (self.shipped or value is not runtime):
+        if is_last and id(value) in _STAND_INS and (self.shipped or value in (tile, tileworkbench)):
             self._aliases[name] = _STAND_INS[id(value)]
         elif is_last and any(runtime.arrays_in(value)):
             raise ExportError(
@@ -219,6 +219,8 @@ class Slice:
             return statement.text
         if top == "tileworkbench" and alias.name in _SHIPPED:
             return f"{name} = tw.{alias.name}"
+        if module.startswith("tileworkbench.helpers") and isinstance(node, ast.ImportFrom):
+            return f"{name} = tw.helpers.{alias.name}"
         if top == "tileworkbench" or module.startswith("cuda.tile"):
             raise ExportError(
                 f"{statement.place} has `{statement.text}`, which a package cannot do without the workbench: "
@@ -237,11 +239,8 @@ class Slice:
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
                 ours = _STAND_INS.get(id(self.namespace.get(node.value.id)))
-                if (
-                    node.attr not in _SHIPPED
-                    if ours == "tw"
-                    else ours and node.attr in ("tune", "compilation")
-                ):
+                needs = {"tw": node.attr not in _SHIPPED, "ct": node.attr in ("tune", "compilation")}
+                if needs.get(ours or ""):
                     raise ExportError(f"{reader} uses {ast.unparse(node)}, which needs the workbench.")
 
 

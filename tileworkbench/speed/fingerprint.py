@@ -19,7 +19,6 @@ from tileworkbench.frontend.python.source import definition, mentioned_names
 from tileworkbench.standalone.names import is_constant, plain
 from tileworkbench.standalone.tuned import Tuned
 
-_LIBRARIES = {"torch", "numpy", "tileworkbench", *sys.stdlib_module_names}
 _UNCOUNTED = ("decorator_list", "type_comment", "kind", "ctx")
 
 
@@ -27,6 +26,7 @@ _UNCOUNTED = ("decorator_list", "type_comment", "kind", "ctx")
 class Reach:
     """What some functions reach by name. `bindings` are the globals through which they do."""
 
+    package: str
     functions: list[FunctionType] = field(default_factory=list)
     tuned: list[Tuned] = field(default_factory=list)
     bindings: list[tuple[dict[str, Any], str, Any]] = field(default_factory=list)
@@ -57,10 +57,12 @@ class Reach:
             for item in value.items() if isinstance(value, dict) else value:
                 self.follow(item)
         elif (
-            callable(value) and inspect.isfunction(function := inspect.unwrap(value)) and _is_users(function)
+            callable(value)
+            and inspect.isfunction(function := inspect.unwrap(value))
+            and _is_users(function, self.package)
         ):
             self._function(function)
-        elif isinstance(value, type) and _is_users(value):
+        elif isinstance(value, type) and _is_users(value, self.package):
             self.follow([member for name, member in vars(value).items() if not name.startswith("__")])
         else:
             return False
@@ -73,7 +75,7 @@ class Reach:
         tree = definition(function)
         self.facts.append(_structure(tree))
         self.follow((function.__defaults__, function.__kwdefaults__))
-        for namespace, name, value in _named(function, tree):
+        for namespace, name, value in _named(function, tree, self.package):
             # A list or a dict counts only under a constant's name: otherwise it is a log or a cache.
             counts = name.isupper() or not isinstance(value, list | dict)
             if counts and self.follow(value) and namespace is not None:
@@ -81,17 +83,32 @@ class Reach:
 
 
 def reach_of(*values: Any) -> Reach:
-    reach = Reach()
+    homes = (value.__module__ or "" for value in values if inspect.isfunction(value))
+    reach = Reach(next(homes, "").partition(".")[0])
     reach.follow(values)
     return reach
 
 
-def _is_users(value: Any) -> bool:
-    module = getattr(value, "__module__", None) or value.__name__
-    return module.partition(".")[0] not in _LIBRARIES or module.startswith("tileworkbench.kernels")
+def _is_users(value: Any, package: str) -> bool:
+    """Whether a module, class or function is the user's own, and not a library's that an upgrade would change.
+
+    Installed code is the user's if it is in `package`, where the search began, or is written with the
+    language.
+    """
+    name = getattr(value, "__module__", None) or getattr(value, "__name__", "")
+    top, members = name.partition(".")[0], vars(sys.modules[name]) if name in sys.modules else {}
+    if top == "tileworkbench":
+        return name.startswith(("tileworkbench.kernels", "tileworkbench.helpers"))
+    if top == package or (
+        top not in sys.stdlib_module_names and "-packages" not in (members.get("__file__") or "")
+    ):
+        return True
+    return any(each is sys.modules.get("tileworkbench.tile", name) for each in members.values())
 
 
-def _named(function: FunctionType, tree: ast.AST) -> Iterator[tuple[dict[str, Any] | None, str, Any]]:
+def _named(
+    function: FunctionType, tree: ast.AST, package: str
+) -> Iterator[tuple[dict[str, Any] | None, str, Any]]:
     """The globals, members of modules and closure variables that a function reads and never assigns."""
     code, namespace = function.__code__, function.__globals__
     body = ast.Module(tree.body, []) if isinstance(tree, ast.FunctionDef) else tree
@@ -110,7 +127,7 @@ def _named(function: FunctionType, tree: ast.AST) -> Iterator[tuple[dict[str, An
     for node in ast.walk(body):
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
             module = namespace.get(node.value.id)
-            if inspect.ismodule(module) and _is_users(module) and node.attr in vars(module):
+            if inspect.ismodule(module) and _is_users(module, package) and node.attr in vars(module):
                 yield vars(module), node.attr, vars(module)[node.attr]
 
 

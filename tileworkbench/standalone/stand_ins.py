@@ -66,7 +66,7 @@ class Language:
         return _named(name)
 
 
-def workbench(folder: Path, compile_options: Callable[..., Any]) -> SimpleNamespace:
+def workbench(folder: Path, compile_options: Callable[..., Any], helpers: Any) -> SimpleNamespace:
     """`tw`, whose `autotune` takes the nearest of the settings that were exported to `folder`."""
 
     def autotune(space: Any, *, key: Any = None, **for_tuning: Any) -> Callable[..., Tuned]:
@@ -77,5 +77,6 @@ def workbench(folder: Path, compile_options: Callable[..., Any]) -> SimpleNamesp
         bucket=bucket,
         compile_options=compile_options,
         device=lambda: "cuda" if torch.cuda.is_available() else "cpu",
+        helpers=helpers,
         torch_op=torch_op,
     )
