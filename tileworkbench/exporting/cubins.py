@@ -22,7 +22,7 @@ def files(compilations: Iterable[Compilation], archs: Sequence[str]) -> dict[str
     targets = [
         each if arch == each.arch else each.recompile(arch=arch)
         for each in compilations
-        for arch in archs or [each.arch]
+        for arch in archs or [str(each.arch)]
     ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(Compilation.assemble, targets))

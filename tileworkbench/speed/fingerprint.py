@@ -90,7 +90,7 @@ def reach_of(*values: Any) -> Reach:
 
 
 def _is_users(value: Any, package: str) -> bool:
-    """Whether a module, class or function is the user's own, and not a library's that an upgrade would change.
+    """Whether a module, class or function is the user's own. A library's changes with each upgrade.
 
     Installed code is the user's if it is in `package`, where the search began, or is written with the
     language.

@@ -117,8 +117,8 @@ def _assembled(subject: Subject, candidates: Sequence[Candidate]) -> Generator[C
     try:
         for candidate in candidates:
             with _noting_failure(candidate):
-                work = assemble, subject.compile(candidate)
-                pending[pool.submit(contextvars.copy_context().run, *work)] = candidate
+                compilations = subject.compile(candidate)
+                pending[pool.submit(contextvars.copy_context().run, assemble, compilations)] = candidate
             if candidate.error:
                 yield candidate
         for future in pending if subject.device == "cpu" else as_completed(pending):

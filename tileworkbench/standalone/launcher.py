@@ -41,7 +41,7 @@ class Kernel:
         return functools.partial(cls, **hints) if function is None else super().__new__(cls)
 
     def __init__(self, function: Any = None, /, **hints: Any) -> None:
-        functools.update_wrapper(self, function, updated=())
+        self.__qualname__ = function.__qualname__
         self.function, self.name, self.hints = function, identity(function), {"opt_level": 3} | hints
         self._variants: dict[Any, Kernel] = {}
 

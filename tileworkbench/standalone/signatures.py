@@ -72,7 +72,8 @@ def _problem(promises: Promises, value: Any) -> str | None:
         return None if same else f"is {given}, not {promises['value']!r}"
     if kind == "scalar":
         limit = _LIMITS.get(promises["dtype"])
-        fits = type(value) is _SCALARS.get(promises["dtype"]) and (not limit or -limit <= value < limit)
+        has_type = type(value) is _SCALARS.get(promises["dtype"])
+        fits = has_type and (not limit or -limit <= value < limit)
         return None if fits else f"is {given}, not of type {promises['dtype']}"
     arrays = value if kind == "list" and type(value) is tuple else [value] if kind == "array" else []
     if not arrays or any(type(each) is not Layout for each in arrays):
