@@ -7,6 +7,7 @@ from ..language.annotations import ArrayAnnotation
 from ..language.constraints import ArrayConstraint
 from ..language.dtypes import DType
 from ..language.signature import static_axes
+from ..standalone.signatures import overlaps_itself
 from .arrays import Array
 
 ALIGNMENT = 16
@@ -57,7 +58,7 @@ def _constraint(
         index_dtype=hint.index_dtype,
         stride_lower_bound_incl=0,
         alias_groups=(),
-        may_alias_internally=any(_overlaps_itself(*layout) for layout in layouts),
+        may_alias_internally=any(overlaps_itself(*layout) for layout in layouts),
         stride_constant=_constants("stride", strides, hint.static_stride_dims, specialised),
         shape_constant=_constants("size", sizes, hint.static_shape_dims, specialised and unit_sizes),
         stride_divisible_by=divisors(strides, ALIGNMENT * 8 // dtype.bitwidth),
@@ -80,13 +81,3 @@ def _constants(what: str, axes: list[set[int]], static: tuple[int, ...], find_on
                 f"is annotated with a static {what} on axis {axis}, but has {sorted(axes[axis])}"
             )
     return [min(values) if axis in chosen else None for axis, values in enumerate(axes)]
-
-
-def _overlaps_itself(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    """Whether two indices might reach one element: unless each stride clears the axis below it."""
-    reach = 1
-    for stride, size in sorted(zip(strides, shape)):
-        if stride < max(reach, 1):
-            return True
-        reach = stride * size
-    return False
