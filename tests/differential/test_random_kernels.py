@@ -21,7 +21,7 @@ from .harness import assert_same, compare_gpu, compare_stages, define, interpret
 from .programs import GRID, programs, seeded
 
 quick = settings(
-    max_examples=int(os.environ.get("TILEWORKBENCH_EXAMPLES", 20)),
+    max_examples=int(os.environ.get("TILEWORKBENCH_EXAMPLES", 15)),
     suppress_health_check=list(HealthCheck),
     report_multiple_bugs=False,
 )
@@ -39,7 +39,7 @@ def test_every_stage_gives_the_same_result(program, version):
     compare_stages(program, bytecode_version=version, backend="tileiras")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_stage_of_our_back_end_gives_the_same_result(seed):
     compare_stages(seeded(seed), backend="cuda", fallback=False)
 

@@ -59,7 +59,7 @@ def test_a_unit_stride_becomes_a_constant_operand_and_only_later_a_type():
 
     compilation = tw.compile(clear, (np.ones((4, 8), np.float32),))
     assert_unit_stride_is_an_operand(stage(compilation, "materialize").function)
-    assert "strides=[?,1]" in compilation.stages[-1].text
+    assert "strides=[?,1]" in stage(compilation, "static-views").text
 
 
 def test_so_does_that_of_a_list_element_in_a_loop():
