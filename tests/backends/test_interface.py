@@ -160,3 +160,25 @@ def test_it_runs(toy, arch):
     with runtime.compile_options(arch, backend="toy", fallback=False):
         ct.launch(None, (1,), ct.kernel(power), (x,))
     assert (x == 8).all()
+
+
+@ct.kernel
+def double(x):
+    ct.store(x, (0,), ct.load(x, (0,), (64,)) * 2)
+
+
+@needs_nvrtc
+def test_a_kernel_keeps_a_name_that_cpp_forbids():
+    compilation = tw.compile(double, (X,), backend="cuda", fallback=False)
+    assert compilation.symbol == "double" and toolchain.Cubin(compilation.cubin, "double").code
+    assert b".entry double(" in compilation.recompile(arch="compute_75").image
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("backend", "arch"), [("tileiras", None), ("cuda", None), ("cuda", "compute_75")])
+def test_torchs_profiler_shows_the_kernels_name(backend, arch):
+    x = torch.ones(64, device="cuda")
+    with runtime.compile_options(arch, backend=backend, fallback=False), torch.profiler.profile() as profile:
+        ct.launch(None, (1,), double, (x,))
+        assert (x == 2).all()
+    assert "double" in [event.key for event in profile.key_averages()]

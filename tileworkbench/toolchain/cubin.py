@@ -99,6 +99,16 @@ class Cubin:
         rows = line_table.read(self._section(section))
         return sorted({row.address: row.line for row in rows if not row.ends}.items())
 
+    def with_symbol(self, symbol: str) -> bytes:
+        """The cubin with its kernel renamed, in its symbols and sections. The name must not grow."""
+        data, old = bytearray(self.data), self._symbol.encode()
+        for header in (self._headers[".strtab"], self._headers[".shstrtab"]):
+            span = slice(header.sh_offset, header.sh_offset + header.sh_size)
+            data[span] = re.sub(
+                rb"(?<=[.\0])%b(?=\0)" % old, symbol.encode().ljust(len(old), b"\0"), data[span]
+            )
+        return bytes(data)
+
     def with_places(self, place_of: Callable[[int], line_table.Place]) -> bytes:
         """The cubin, with a line table that names `place_of(line)` for each line. The code is the same."""
         old = self._headers.get(".debug_line")

@@ -1,5 +1,6 @@
 """CUDA C++ to PTX and a cubin with NVRTC, through the disk cache. The library loads on first use."""
 
+import dataclasses
 import functools
 import re
 import signal
@@ -10,6 +11,7 @@ from typing import Any
 
 from . import cache
 from .assembler import Assembled
+from .cubin import Cubin
 from .process import ToolFailure
 from .tools import ToolchainMissing
 
@@ -61,6 +63,14 @@ def compile(source: str, arch: str, options: Sequence[str] = ()) -> Assembled:
     code, flags = _COMMENT_LINE.sub("", source), [f"--gpu-architecture={arch}", "-lineinfo", *options]
     key = cache.make_key("NVRTC", version(), flags, code)
     return Assembled.cached(key, functools.partial(_compile, code, flags))
+
+
+def renamed(assembled: Assembled, entry: str, symbol: str) -> Assembled:
+    """Gives the kernel `entry` a shorter name that C++ forbids, such as `double` or `max`."""
+    if entry == symbol:
+        return assembled
+    ptx = assembled.ptx.replace(f".entry {entry}(", f".entry {symbol}(")
+    return dataclasses.replace(assembled, cubin=Cubin(assembled.cubin, entry).with_symbol(symbol), ptx=ptx)
 
 
 def _compile(code: str, flags: Sequence[str]) -> Assembled:

@@ -51,4 +51,5 @@ class Cuda(Backend):
             return source[line - 1][1:] if 0 < line <= len(source) else (None, None)
 
         assembled = nvrtc.compile(text, context.arch or "sm_90", options)
-        return MachineCode(assembled, entry_name(function.name), origin, launch_shape(function), function.loc)
+        assembled = nvrtc.renamed(assembled, entry_name(function.name), function.name)
+        return MachineCode(assembled, function.name, origin, launch_shape(function), function.loc)
