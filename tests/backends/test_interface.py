@@ -150,6 +150,7 @@ def test_a_virtual_architecture_loads_ptx(toy):
     compilation = compiled(backend="toy", arch="compute_80")
     assert compilation.arch == "sm_80" and b".target sm_80" in compilation.image[:400]
     assert compilation.options.for_gpu("sm_90", 13000).arch == "sm_80"
+    assert compiled(arch="compute_80", planning=False).backend == "cuda"
     assert compiled(backend="toy", arch="sm_80").image.startswith(b"\x7fELF")
 
 

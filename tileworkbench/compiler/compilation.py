@@ -63,10 +63,11 @@ def _lower(blank: "Compilation", built: Any, seconds: float) -> "Compilation":
     shared = dataclasses.replace(started, _shared=stages)
     if failure:
         raise shared._failed(failure)
+    asked = options.backend or ("cuda" if options.through_ptx else None)
     try:
-        backend, choice = backends.choose(shared.function, shared._context, options.backend, options.fallback)
+        backend, choice = backends.choose(shared.function, shared._context, asked, options.fallback)
     except TileError as error:
-        raise shared._failed(Failure(str(options.backend), error)) from None
+        raise shared._failed(Failure(str(asked), error)) from None
     return shared._given_to(backend, choice)
 
 
