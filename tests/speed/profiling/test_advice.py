@@ -19,7 +19,8 @@ def trials_of(monkeypatch):
     monkeypatch.setattr(timer, "_time_on_cpu", lambda calls, seconds, warmup: quick(calls, 1e-4, 0))
 
     def try_all(kernel, grid, args):
-        launch = runtime.prepare(kernel, grid, runtime.sandbox.copy(args))
+        with tw.compile_options(backend="tileiras"):
+            launch = runtime.prepare(kernel, grid, runtime.sandbox.copy(args))
         names = {
             name: repr(arg) if type(arg) is int else name for name, arg in zip(kernel.parameter_names, args)
         }

@@ -113,10 +113,14 @@ def suggestions(launch: runtime.Launch, evidence: Evidence) -> list[Suggestion]:
     if rounds and not launch.compilation.options.fast_math:
         options = {"backend": "cuda", "fast_math": True}  # the other back end has no such option
         found.append(Suggestion("fast_math=True, which rounds less exactly", options=options))
+    return found + list(_hints(launch)) if evidence.backend == "tileiras" else found
+
+
+def _hints(launch: runtime.Launch) -> Iterator[Suggestion]:
+    """Only `tileiras` reads them. The first leaves the kernel's own to the planner."""
     own: dict[str, Any] = {
         name: None for name, value in vars(launch.kernel.hints).items() if value and name != "opt_level"
     }
     for hints in [own] * bool(own) + [*HINTS]:
         if launch.kernel.hints.replace(**hints) != launch.kernel.hints:
-            found.append(Suggestion(keywords(hints), hints=hints))
-    return found
+            yield Suggestion(keywords(hints), hints=hints)
