@@ -9,7 +9,6 @@ process checks and times each case, and is replaced if a kernel crashes or hangs
 
 import argparse
 import contextlib
-import importlib
 import json
 import multiprocessing
 import os
@@ -34,7 +33,7 @@ from side_by_side import Recording
 import tileworkbench as tw
 
 FORK = multiprocessing.get_context("fork")
-"""Children inherit torch and the cases. This process must therefore never touch the GPU."""
+"""Children inherit torch and the cases. So this process must never start CUDA, as importing Inductor does."""
 LAUNCHES = {"launch add, the same three tensors": 1, "launch add, other tensors each time": 4}
 """How many sets of tensors each takes in turn."""
 WORK: dict[str, tuple[Case, Columns]] = {}
@@ -172,9 +171,7 @@ def main() -> int:
     for key, case in all_cases().items():
         if re.search(options.only, key):
             WORK[key] = case, columns_for(case, columns)
-    if "torch.compile" in columns:
-        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-        importlib.import_module("torch._inductor.compile_fx")  # once, and not in every child
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the workers already fill the cores
     records, start = [], time.perf_counter()
     with tempfile.TemporaryDirectory() as cache, options.json.open("w", buffering=1) as file:
         os.environ.update(TILEWORKBENCH_CACHE_DIR=cache, CUDA_CACHE_PATH=cache)

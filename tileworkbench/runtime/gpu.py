@@ -50,16 +50,29 @@ def load(code: Code) -> Loaded:
     context = int(call("cuCtxGetId", call("cuCtxGetCurrent")))  # unlike a handle, an id is never used again
     if (context, code) not in _functions:
         if code.image not in _libraries:
-            _libraries[code.image] = call("cuLibraryLoadData", code.image, [], [], 0, [], [], 0)
-        kernel = call("cuLibraryGetKernel", _libraries[code.image], code.symbol.encode())
-        function, attribute = call("cuKernelGetFunction", kernel), api().CUfunction_attribute
-        if code.shape.shared_bytes:
-            most = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            call("cuFuncSetAttribute", function, most, code.shape.shared_bytes)
-        # This allows clusters of 16 blocks. A GPU that has no clusters may refuse, which does no harm.
-        api().cuFuncSetAttribute(function, attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
-        _functions[context, code] = Loaded(function, code.shape)
+            _libraries[code.image] = _library(code.image)
+        _functions[context, code] = _function_in(_libraries[code.image], code)
     return _functions[context, code]
+
+
+def load_afresh(code: Code) -> Loaded:
+    """Another copy of a kernel, for a profiler that must see it being loaded."""
+    return _function_in(_library(code.image), code)
+
+
+def _library(image: bytes) -> Any:
+    return call("cuLibraryLoadData", image, [], [], 0, [], [], 0)
+
+
+def _function_in(library: Any, code: Code) -> Loaded:
+    kernel = call("cuLibraryGetKernel", library, code.symbol.encode())
+    function, attribute = call("cuKernelGetFunction", kernel), api().CUfunction_attribute
+    if code.shape.shared_bytes:
+        most = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call("cuFuncSetAttribute", function, most, code.shape.shared_bytes)
+    # This allows clusters of 16 blocks. A GPU that has no clusters may refuse, which does no harm.
+    api().cuFuncSetAttribute(function, attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+    return Loaded(function, code.shape)
 
 
 def is_capturing(stream: int) -> bool:

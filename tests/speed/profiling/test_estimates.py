@@ -166,8 +166,9 @@ def test_a_profile_survives_saving_and_pickling(tmp_path):
 def scale_edited(x, out, M: Size, N: Size):
     """Has <b>more</b> lines."""
     at = (ct.bid(0), ct.bid(1))
-    tile = ct.load(x, at, (M, N))
-    ct.store(out, at, ct.where(tile < 0, 0, tile))  # <b>
+    floor = ct.exp(ct.ones((M, N), ct.float32) * M) + ct.bid(1)
+    tile = ct.load(x, at, (M, N), padding_mode=ct.PaddingMode.ZERO)
+    ct.store(out, at, ct.maximum(tile, floor))  # <b>
 
 
 def test_a_comparison_pairs_lines_by_their_text():

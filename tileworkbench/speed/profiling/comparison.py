@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,16 +14,27 @@ from .evidence import Evidence
 from .records import Record, records
 from .wording import LEAST_SHOWN, Table, as_html, names
 
+ALIKE = 0.5
+"""The share of their words that an edited line has in common with the old one."""
+_WORD = re.compile(r"\w+")
+
 
 def _paired(before: Sequence[Record], after: Sequence[Record]) -> list[tuple[Record, Record]]:
-    """An edited line stands beside the one that it replaced, and a new or removed one beside nothing."""
+    """Pairs the most alike lines, then those above them and those below. A line with no like stands alone."""
+
+    def likeness(pair: tuple[int, int]) -> float:
+        old, new = before[pair[0]]["source"], after[pair[1]]["source"]
+        return difflib.SequenceMatcher(None, _WORD.findall(old), _WORD.findall(new)).ratio()
+
     old, new = ([record["source"] for record in side] for side in (before, after))
-    nothing: Record = {}
-    return [
-        pair
-        for _, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-        for pair in itertools.zip_longest(before[i:j], after[k:m], fillvalue=nothing)
-    ]
+    i, j, length = difflib.SequenceMatcher(None, old, new, autojunk=False).find_longest_match()
+    if not length:
+        best = max(itertools.product(range(len(old)), range(len(new))), key=likeness, default=None)
+        if best is None or likeness(best) < ALIKE:
+            return [*((record, {}) for record in before), *(({}, record) for record in after)]
+        (i, j), length = best, 1
+    middle = zip(before[i : i + length], after[j : j + length])
+    return [*_paired(before[:i], after[:j]), *middle, *_paired(before[i + length :], after[j + length :])]
 
 
 @dataclass(repr=False, eq=False)

@@ -44,23 +44,21 @@ def _evaluator(chip: bytes, metrics: ctypes.Array[ctypes.c_char_p]) -> Iterator[
 
 
 @contextlib.contextmanager
-def _profiler(context: int) -> Iterator[int]:
-    profiler = cupti.call("RangeProfilerEnable", context=context, profiler=0).profiler
+def _profiler() -> Iterator[int]:
+    profiler = cupti.call("RangeProfilerEnable", context=cupti.context(), profiler=0).profiler
     try:
         yield profiler
     finally:
         cupti.call("RangeProfilerDisable", profiler=profiler)
 
 
-def count(
-    launch: Callable[[], object], reset: Callable[[], object], gpu: int, context: int
-) -> dict[str, float]:
+def count(launch: Callable[[], object], reset: Callable[[], object], gpu: int) -> dict[str, float]:
     """The METRICS of the one kernel that `launch` starts. Percentages come as shares of 1."""
     metrics = (ctypes.c_char_p * len(METRICS))(*(name.encode() for name in METRICS.values()))
     values = (ctypes.c_double * len(METRICS))()
     cupti.call("ProfilerInitialize")
     chip = cupti.call("DeviceGetChipName", gpu=gpu, chip=ctypes.c_char_p()).chip
-    with _evaluator(chip, metrics) as (host, plan), _profiler(context) as profiler:
+    with _evaluator(chip, metrics) as (host, plan), _profiler() as profiler:
         length = cupti.call(
             "RangeProfilerGetCounterDataSize",
             profiler=profiler,

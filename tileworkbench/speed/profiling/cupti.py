@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from tileworkbench.runtime import driver
+
 OLDEST_VERSION = 24
 """That of CUDA 12.6, which brought the range profiler."""
 
@@ -74,6 +76,11 @@ def call(function: str, **fields: Any) -> Any:
         library().cuptiGetResultString(status, ctypes.byref(text))
         raise refusal(function, (text.value or b"").decode())
     return parameters
+
+
+def context() -> int:
+    """The handle of the current CUDA context."""
+    return int(driver.call("cuCtxGetCurrent"))
 
 
 def refusal(function: str, status: str) -> Unavailable:

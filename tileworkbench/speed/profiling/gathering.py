@@ -1,5 +1,6 @@
 """Runs a launch under the timer, the sampler and the counters, and collects its evidence."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from tileworkbench import runtime, toolchain
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.compiler import Compilation
 from tileworkbench.ir import Loc
-from tileworkbench.runtime import devices, driver, sandbox
+from tileworkbench.runtime import devices, gpu, sandbox
 from tileworkbench.speed.timer import Call, time_calls
 from tileworkbench.speed.work import copy_bandwidth, matmul_rate, work_of
 
@@ -98,48 +99,52 @@ def _cold(call: Call, device: str, l2_bytes: int) -> Callable[[], None]:
     return reset
 
 
+def _sample(
+    launch: runtime.Launch, reset: Callable[[], None], seconds: float, length: int
+) -> sampling.Samples:
+    code, runs = gpu.Code.of(launch.compilation), min(math.ceil(SAMPLED_SECONDS / seconds), MOST_RUNS)
+
+    def work() -> None:
+        loaded = gpu.load_afresh(code)  # after its first use, CUPTI misses what is loaded while it is off
+        with gpu.printed_to(0, len) if launch.compilation.prints else contextlib.nullcontext():
+            for _ in range(runs):
+                reset()
+                gpu.enqueue(loaded, launch.grid, 0, launch.bound)
+                torch.cuda.synchronize()
+
+    return sampling.sample(work, runs * (seconds + RESET_SECONDS), code.symbol, length)
+
+
 def _measured(evidence: Evidence, launch: runtime.Launch, call: Call, count: bool) -> Evidence:
-    gpu = devices.gpu_of(launch.bound.device())
-    device, properties = f"cuda:{gpu.index}", torch.cuda.get_device_properties(gpu.index)
+    target = devices.gpu_of(launch.bound.device())
+    device, properties = f"cuda:{target.index}", torch.cuda.get_device_properties(target.index)
     seconds = time_calls({0: call}, device, seconds=0.02, warmup=0.01)[0].median
     unit = work_of([launch]).unit
     found: dict[str, Any] = {
-        "gpu": gpu.name,
+        "gpu": target.name,
         "processors": properties.multi_processor_count,
         "seconds": seconds,
         "bandwidth": copy_bandwidth(device),
         "matmul_rate": evidence.flops and matmul_rate(device, "TF32" if unit == "float32" else unit),
     }
-    reset, runs = (
-        _cold(call, device, properties.L2_cache_size),
-        min(math.ceil(SAMPLED_SECONDS / seconds), MOST_RUNS),
-    )
+    reset = _cold(call, device, properties.L2_cache_size)
 
     def once() -> None:
         call.run()
-        torch.cuda.synchronize(device)
+        torch.cuda.synchronize()
 
-    def repeatedly() -> None:
-        for _ in range(runs):
-            reset()
-            once()
-
-    reset()
-    with gpu.current():
-        context = int(driver.call("cuCtxGetCurrent"))
+    with torch.cuda.device(target.index), target.current():
+        reset()
         try:
             if not evidence.instructions:
                 raise cupti.Unavailable("Samples need nvdisasm: run `pip install nvidia-cuda-nvdisasm`.")
-            busy, length = runs * (seconds + RESET_SECONDS), len(evidence.instructions)
-            stalls, found["issuing"] = sampling.sample(
-                repeatedly, busy, launch.compilation.symbol, length, context
-            )
+            stalls, found["issuing"] = _sample(launch, reset, seconds, len(evidence.instructions))
             found["instructions"] = [
                 dataclasses.replace(each, stalls=dict(stalls.get(each.address, {})))
                 for each in evidence.instructions
             ]
             if count:
-                found["counters"] = counters.count(once, reset, gpu.index, context)
+                found["counters"] = counters.count(once, reset, target.index)
         except cupti.Unavailable as error:
             found["notes"] = [f"{'No counters were' if 'issuing' in found else 'Nothing was'} read. {error}"]
     return dataclasses.replace(evidence, **found)

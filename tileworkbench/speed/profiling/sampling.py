@@ -1,5 +1,6 @@
 """PC sampling: at a fixed period each processor notes where one of its warps is, and why it waits."""
 
+import contextlib
 import ctypes
 import math
 from collections import Counter, defaultdict
@@ -83,13 +84,14 @@ class _Buffer:
         self.data.count = 0
 
 
-def sample(work: Callable[[], object], seconds: float, symbol: str, length: int, context: int) -> Samples:
+def sample(work: Callable[[], object], seconds: float, symbol: str, length: int) -> Samples:
     """Samples the kernel `symbol`, of `length` instructions, while `work` launches it and waits for it.
 
     `seconds` is about how long that keeps the GPU busy.
     """
     period = min(max(round(math.log2(seconds * CYCLES_PER_SECOND / SAMPLES_PER_PROCESSOR)), 5), 31)
     counts: dict[int, Counter[int]] = defaultdict(Counter)
+    context = cupti.context()
     cupti.call("PCSamplingEnable", context=context)
     try:
         names = _reasons(context)
@@ -114,7 +116,8 @@ def sample(work: Callable[[], object], seconds: float, symbol: str, length: int,
             cupti.call("PCSamplingGetData", context=context, data=ctypes.addressof(buffer.data))
             buffer.drain(symbol, counts)
     finally:
-        cupti.call("PCSamplingDisable", context=context)
+        with contextlib.suppress(cupti.Unavailable):  # it fails if starting did, and would hide the reason
+            cupti.call("PCSamplingDisable", context=context)
     return _named(counts, names)
 
 
