@@ -59,3 +59,19 @@ def test_only_float32_atomics_flush_subnormals(dtype, device):
     expected = [0.0, 0.0, -0.0, 1.0] if dtype is torch.float32 else [1.0, 0.5, -0.5, 1.5]
     assert repr([each / tiny for each in x.tolist()]) == repr(expected)
     assert [each / tiny for each in old.tolist()] == before
+
+
+@ct.kernel
+def copy_and_overwrite(x, out, i):
+    ct.store(out, (0, 0), ct.load(x, (i, 0), (64, 64), padding_mode=ct.PaddingMode.ZERO))
+    ct.store(x, (i, 0), ct.zeros((64, 64), x.dtype))
+
+
+@pytest.mark.filterwarnings("ignore:.*wholly outside")
+def test_a_tile_wholly_outside_is_padded_or_dropped(device):
+    whole = torch.ones(256, 64, device=device)
+    with runtime.guarded():
+        for index in 2, -1, 2**25, 2**31 - 1:
+            out = torch.ones(64, 64, device=device)
+            ct.launch(None, (1,), copy_and_overwrite, (whole[64:192], out, index))
+            assert whole.all() and not out.any(), index
