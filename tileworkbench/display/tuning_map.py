@@ -32,7 +32,11 @@ def _label(config: Mapping[str, Any], names: Sequence[str]) -> str:
 
 
 def _combinations(configs: Sequence[Mapping[str, Any]], names: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(_label(config, names) for config in configs))
+    def order(config: Mapping[str, Any]) -> list[tuple[bool, Any, str]]:
+        values = [config.get(name) for name in names]
+        return [(v is not None, v if isinstance(v, int | float) else 0, str(v)) for v in values]
+
+    return list(dict.fromkeys(_label(config, names) for config in sorted(configs, key=order)))
 
 
 def tuning_map(
@@ -61,7 +65,10 @@ def tuning_map(
     scale, unit = (1, "s") if best >= 1 else (1e3, "ms") if best >= 1e-3 else (1e6, "µs")
     for (y, x), value in outcomes.items() if max(slowdown.shape) <= MOST_LABELLED else ():
         if isinstance(value, str):
-            text, colour = value, palette.GREY if value == "not tried" else palette.RED
+            text, colour = (
+                value,
+                {"not tried": palette.GREY, "suspect": palette.AMBER}.get(value, palette.RED),
+            )
         else:
             text = f"{value * scale:.3g}" if value * scale < 100 else f"{value * scale:.0f}"
             colour = "white" if norm(value / best) < 0.4 else palette.INK

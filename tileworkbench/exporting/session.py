@@ -1,5 +1,6 @@
 """Runs a notebook or a script, and notes what it launches and verifies."""
 
+import atexit
 import contextlib
 import json
 import re
@@ -86,4 +87,5 @@ def _shell(path: Path) -> Iterator[Any]:
         yield shell
     finally:
         InteractiveShell.clear_instance()
+        atexit.unregister(shell.atexit_operations)  # it would empty the namespace under torch's own clean-up
         sys.modules["__main__"], sys.argv, sys.path = main, argv, search_path

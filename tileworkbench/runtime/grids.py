@@ -3,8 +3,7 @@
 import operator
 from collections.abc import Sequence
 
-MOST_BLOCKS = (2**24 - 1, 65535, 65535)
-"""Along each axis. Past 2**24 the block indices of `tileiras` are no longer exact."""
+from ..standalone.signatures import MOST_BLOCKS
 
 
 def checked_grid(grid: Sequence[int]) -> tuple[int, ...]:

@@ -174,8 +174,6 @@ class Checked(Subject):
         """Searches `space`, all of it if `trials` is None. `options` go to `search`."""
         propose = every(list(space)) if trials is None else Guide(space, trials)
         candidates, interrupted = search(self, propose, min(trials or space.size, space.size), **options)
-        if trials is not None:
-            candidates.sort(key=lambda candidate: space.point(candidate.config))
         result = Tuning(name, self.device, candidates, interrupted, "", size=space.size)
         if (winner := result.winner) and winner.samples:
             rounds, flush_l2 = len(winner.samples.times), options.get("flush_l2", True)

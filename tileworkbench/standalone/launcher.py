@@ -14,11 +14,11 @@ import torch
 from . import signatures
 from .dry_run import substitute
 from .names import identity
+from .signatures import MOST_BLOCKS
 
 MANIFEST = "kernels.json"
 """For each kernel, its variants: a cubin with its target, hints, options, signature and launch shape."""
 DEFAULT_OPTIONS = {"backend": None, "fast_math": False}
-MOST_BLOCKS = (2**24 - 1, 65535, 65535)
 
 Variant = dict[str, Any]
 _CTYPES = {

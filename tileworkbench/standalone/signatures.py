@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from .names import plain
 
 Promises = dict[str, Any]
+MOST_ALIGNED = 16
+MOST_BLOCKS = (2**24 - 1, 65535, 65535)
+"""Along each axis of a grid. Past 2**24 the block indices of `tileiras` are no longer exact."""
 _SCALARS = {"bool": bool, "int32": int, "int64": int, "float32": float}
 _LIMITS = {"int32": 2**31, "int64": 2**63}
 
@@ -24,9 +27,6 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
-
-
-MOST_ALIGNED = 16
 
 
 def flattened(values: Sequence[Any]) -> Iterator[Any]:
