@@ -9,6 +9,7 @@ process checks and times each case, and is replaced if a kernel crashes or hangs
 
 import argparse
 import contextlib
+import functools
 import json
 import multiprocessing
 import os
@@ -33,10 +34,28 @@ from side_by_side import Recording
 import tileworkbench as tw
 
 FORK = multiprocessing.get_context("fork")
-"""Children inherit torch and the cases. So this process must never start CUDA, as importing Inductor does."""
+"""Children inherit torch. They cannot use CUDA if this process has, so it never even makes the cases."""
 LAUNCHES = {"launch add, the same three tensors": 1, "launch add, other tensors each time": 4}
 """How many sets of tensors each takes in turn."""
-WORK: dict[str, tuple[Case, Columns]] = {}
+OPTIONS = argparse.Namespace()
+
+
+@functools.cache
+def work() -> dict[str, tuple[Case, Columns]]:
+    """The chosen cases, each with its columns."""
+    cases = {key: case for key, case in all_cases().items() if re.search(OPTIONS.only, key)}
+    return {key: (case, columns_for(case, dict(OPTIONS.columns))) for key, case in cases.items()}
+
+
+def plan() -> dict[str, tuple[list[str], Record]]:
+    """For each case, the columns to compile, and the start of its record."""
+    return {
+        key: (
+            [name for name, compiler in columns.items() if compiler or name == "torch.compile"],
+            {"awkward": case.awkward, "hints": case.hints, "compile_seconds": {}},
+        )
+        for key, (case, columns) in work().items()
+    }
 
 
 def warm_up() -> None:
@@ -48,26 +67,21 @@ def warm_up() -> None:
 
 
 def compile_one(key: str, column: str) -> float | None:
-    case, columns = WORK[key]
+    case, columns = work()[key]
     return precompile(case, columns[column])
 
 
-def compile_all() -> dict[str, dict[str, float]]:
-    """The seconds that each case and column took, where known. A failure shows again when it is timed."""
-    jobs = [
-        (key, column)
-        for key, (_, columns) in WORK.items()
-        for column, compiler in columns.items()
-        if compiler or column == "torch.compile"
-    ]
-    # The slowest go first. The default goes last, to find a forced back end's cubin in the cache.
-    jobs.sort(key=lambda job: {"torch.compile": 0, "tileiras": 1, "default": 3}.get(job[1], 2))
-    seconds: dict[str, dict[str, float]] = {key: {} for key in WORK}
+def compile_all() -> dict[str, Record]:
+    """The start of each case's record, with the seconds of compiling. A failure shows again when timed."""
     with ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), 16), FORK, warm_up) as pool:
+        cases = pool.submit(plan).result()
+        jobs = [(key, column) for key, (columns, _) in cases.items() for column in columns]
+        # The slowest go first. The default goes last, to find a forced back end's cubin in the cache.
+        jobs.sort(key=lambda job: {"torch.compile": 0, "tileiras": 1, "default": 3}.get(job[1], 2))
         for (key, column), future in [(job, pool.submit(compile_one, *job)) for job in jobs]:
             if not future.exception() and future.result():
-                seconds[key][column] = future.result()
-    return seconds
+                cases[key][1]["compile_seconds"][column] = future.result()
+    return {key: record for key, (_, record) in cases.items()}
 
 
 def launch_time(sets: int, columns: Columns) -> Record:
@@ -93,37 +107,35 @@ def launch_time(sets: int, columns: Columns) -> Record:
     return {"us": {name: statistics.median(each) for name, each in times.items()}, "failed": {}}
 
 
-def time_in_child(
-    keys: list[str], skip: dict[str, str], options: argparse.Namespace, pipe: Connection
-) -> None:
+def time_in_child(keys: list[str], skip: dict[str, str], pipe: Connection) -> None:
     """Sends the name of each column as it starts, and each record. `skip` holds for the first case."""
     try:
         for key in keys:
             if key in LAUNCHES:
-                record = launch_time(LAUNCHES[key], dict(options.columns))
+                record = launch_time(LAUNCHES[key], dict(OPTIONS.columns))
             else:
-                case, columns = WORK[key]
+                case, columns = work()[key]
                 left = {name: compiler for name, compiler in columns.items() if name not in skip}
-                record = measure(case, left, options.seconds, pipe.send)
+                record = measure(case, left, OPTIONS.seconds, pipe.send)
             pipe.send(record | {"gpu": torch.cuda.get_device_name()})
             skip = {}
     except Exception as error:
         pipe.send(RuntimeError(repr(error)))
 
 
-def time_all(keys: list[str], options: argparse.Namespace) -> Iterator[tuple[str, Record]]:
+def time_all(keys: list[str]) -> Iterator[tuple[str, Record]]:
     """A record for each key. After a crash, a new process goes on without the column that caused it."""
     keys, crashed = list(keys), dict[str, str]()
     while keys:
         ours, theirs = FORK.Pipe(duplex=False)
-        child = FORK.Process(target=time_in_child, args=(keys, crashed, options, theirs))
+        child = FORK.Process(target=time_in_child, args=(keys, crashed, theirs))
         child.start()
         theirs.close()
         column = None
         try:
             while keys:
-                if not ours.poll(options.patience):
-                    raise TimeoutError(f"no answer in {options.patience:g} s")
+                if not ours.poll(OPTIONS.patience):
+                    raise TimeoutError(f"no answer in {OPTIONS.patience:g} s")
                 message = ours.recv()
                 if isinstance(message, Exception):
                     raise message
@@ -142,7 +154,7 @@ def time_all(keys: list[str], options: argparse.Namespace) -> Iterator[tuple[str
             child.join()
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("--only", default="", metavar="REGEX", help="the cases whose 'set name' matches")
@@ -158,31 +170,25 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=0.015, help="of timing for each column of each case")
     add("--patience", type=float, default=30, help="seconds after which a column counts as hung")
     add("--json", "--records", type=Path, default=os.devnull, help="write each result here, a JSON line")
-    return parser.parse_args()
+    parser.parse_args(namespace=OPTIONS)
 
 
 def main() -> int:
-    options = parse_options()
+    parse_options()
     if not torch.backends.cuda.is_built():
         sys.exit("This benchmark needs a GPU, and a build of torch for it.")
-    if options.cutile:
-        os.environ["CUTILE_CHECKOUT"] = options.cutile
-    columns = dict(options.columns)
-    for key, case in all_cases().items():
-        if re.search(options.only, key):
-            WORK[key] = case, columns_for(case, columns)
+    if OPTIONS.cutile:
+        os.environ["CUTILE_CHECKOUT"] = OPTIONS.cutile
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the workers already fill the cores
     records, start = [], time.perf_counter()
-    with tempfile.TemporaryDirectory() as cache, options.json.open("w", buffering=1) as file:
+    with tempfile.TemporaryDirectory() as cache, OPTIONS.json.open("w", buffering=1) as file:
         os.environ.update(TILEWORKBENCH_CACHE_DIR=cache, CUDA_CACHE_PATH=cache)
-        compile_seconds = compile_all()
+        cases = compile_all()
         compiled = time.perf_counter()
-        launches = [key for key in LAUNCHES if re.search(options.only, key)]
-        for key, record in time_all([*WORK, *launches], options):
+        launches = [key for key in LAUNCHES if re.search(OPTIONS.only, key)]
+        for key, record in time_all([*cases, *launches]):
             record["set"], record["name"] = key.split(" ", 1)
-            if key in WORK:
-                case = WORK[key][0]
-                record.update(awkward=case.awkward, hints=case.hints, compile_seconds=compile_seconds[key])
+            record.update(cases.get(key, {}))
             records.append(record)
             print(json.dumps(record), file=file)
     print(f"Compiled in {compiled - start:.0f} s, timed in {time.perf_counter() - compiled:.0f} s.")

@@ -95,6 +95,11 @@ def normal(dtype: torch.dtype, *shape: int) -> torch.Tensor:
     return (data if data.is_meta else data.normal_()).to(dtype)
 
 
+def positive(dtype: torch.dtype, *shape: int) -> torch.Tensor:
+    data = normal(dtype, *shape)
+    return data if data.is_meta else data.abs_()
+
+
 def integers(dtype: torch.dtype, low: int, high: int, *shape: int) -> torch.Tensor:
     data = torch.empty(shape, dtype=dtype)
     return data if data.is_meta else data.random_(low, high)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from gpu_cases import BF16, FP16, FP32, Case, everyday_case, integers, normal
+from gpu_cases import BF16, FP16, FP32, Case, everyday_case, integers, normal, positive
 from torch import Tensor
 
 import tileworkbench.tile as ct
@@ -571,7 +571,7 @@ def cases() -> Iterator[Case]:
         dot,
         lambda x, y: torch.dot(x, y)[None],
         30_000_001,
-        lambda n: [normal(FP32, n).abs(), normal(FP32, n).abs()],
+        lambda n: [positive(FP32, n), positive(FP32, n)],
         small=9001,
         awkward=True,
     )
