@@ -43,7 +43,7 @@ class Tracer:
     def _is_idle(self, found: Provenance, what: str, tensor: torch.Tensor) -> bool:
         """Fails an output for an array that its latest launch never touched, if there is one."""
         if idle := self.lineage.idle_taker(tensor):
-            line = f"The latest launch to take {what}, of {idle.name}, never touched it. Is a store missing?"
+            line = f"{idle.name} was the last to be given {what}, and never touched it. Is a store missing?"
             found.launches, found.objections = [idle], [Objection(STALE, line, fatal=True)]
         return idle is not None
 

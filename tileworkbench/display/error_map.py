@@ -150,7 +150,15 @@ def _draw(axes: "Axes", picture: ErrorMap) -> None:
 def draw_error_maps(pictures: Sequence[ErrorMap]) -> "Figure":
     from matplotlib.patches import Patch
 
-    figure, panels = figures.new_figure(2 + 2.9 * len(pictures), 2.3, len(pictures))
+    figure, panels = figures.new_figure(2 + 2.9 * len(pictures), 2.3, len(pictures), layout=None)
+    # Every re-run of a cell draws this, and solving for a layout would take twice as long as the drawing.
+    width, longest = (
+        figure.get_figwidth(),
+        max(len(f"{math.prod(each.size) if each.folded else each.size[0]:,}") for each in pictures),
+    )
+    margin = 0.36 + 0.065 * longest
+    panel = (width - 1.5) / len(pictures) - margin
+    figure.subplots_adjust(margin / width, 0.19, 1 - 1.5 / width, 0.89, margin / panel)
     for axes, picture in zip(panels, pictures):
         _draw(axes, picture)
     present = {int(kind) for picture in pictures for kind in np.unique(picture.cells)}

@@ -19,13 +19,13 @@ def plain(text: object) -> str:
 
 
 def new_figure(
-    width: float, height: float, columns: int = 1, caption: str = ""
+    width: float, height: float, columns: int = 1, caption: str = "", layout: str | None = "constrained"
 ) -> tuple["Figure", list["Axes"]]:
     """A figure on its own white ground, which reads alike in light and dark themes."""
     from matplotlib.figure import Figure
 
     lines = textwrap.wrap(caption, int(width * 19))
-    figure = Figure((width, height + 0.12 * len(lines)), dpi=DPI, facecolor="white", layout="constrained")
+    figure = Figure((width, height + 0.12 * len(lines)), dpi=DPI, facecolor="white", layout=layout)
     if lines:
         figure.supxlabel(plain("\n".join(lines)), x=0.01, ha="left", fontsize=6.8, color=CAPTION)
     panels = list(figure.subplots(1, columns, squeeze=False, subplot_kw={"facecolor": "white"})[0])
