@@ -23,7 +23,7 @@ from tileworkbench.checking.outputs import tensors_in
 
 LONGEST_NAME = 40
 _ABOUT_LAYOUT = {"shape", "dtype", "device", "ndim", "size", "numel", "stride", "dim"}
-_MAY_LAUNCH = {"ops", "autograd", "func", "compile", "vmap"}
+_MAY_LAUNCH = {"ops", "backward", "autograd", "func", "compile", "vmap"}
 _LIBRARIES = ("torch", "numpy", "cupy", "math", "builtins")
 _PLAIN_INDEX = (
     ast.Slice,
@@ -105,16 +105,15 @@ class Argument:
         return whole
 
     def arrays_after_launch(self) -> list[torch.Tensor]:
-        """The arrays that the expression reads, itself or through statements that follow the last launch."""
-        late: list[ast.stmt] = []
-        for statement in reversed(self.earlier):
-            if any(_called(node) == "launch" for node in ast.walk(statement)):
-                break
-            late += [] if _called(getattr(statement, "value", statement)) == "check" else [statement]
-        else:
-            late = []
-        if not all(_is_plain(value) for each in late for _, value in self._values(each)):
-            late = []  # one of them may have launched
+        """The arrays that the expression reads, itself or through statements after all that could launch."""
+        statements = (
+            each for each in reversed(self.earlier) if _called(getattr(each, "value", each)) != "check"
+        )
+        late = list(
+            itertools.takewhile(
+                lambda each: all(_is_plain(value) for _, value in self._values(each)), statements
+            )
+        )
         found, pending = [], list[ast.AST]([self.node] if self.node else [])
         while pending:
             for name, value in self._values(pending.pop()):

@@ -24,8 +24,11 @@ SPAN_BUDGET = 20_000
 TYPES_SHOWN = 8
 
 
-def metadata(report: Report) -> dict[str, str]:
-    """Output metadata for the verdict. It is one string, which a saved notebook keeps on one line."""
+def metadata(report: Report, *, notes: bool = True) -> dict[str, str]:
+    """Output metadata for the verdict. It is one string, which a saved notebook keeps on one line.
+
+    The compiler's `notes` take all of the back end's stages, for which a first verdict should not wait.
+    """
     verdict = report.verdict
     run = {
         "id": f"{report.source.file} {report.started}",
@@ -42,15 +45,15 @@ def metadata(report: Report) -> dict[str, str]:
             for row in timing.rows
             if row.samples
         ],
-        "sources": _sources(report),
+        "sources": _sources(report, notes),
     }
     return {"tileworkbench": json.dumps(run, separators=(",", ":"), ensure_ascii=False)}
 
 
-def _sources(report: Report) -> list[dict[str, Any]]:
+def _sources(report: Report, notes: bool) -> list[dict[str, Any]]:
     spans: dict[str, dict[tuple[Any, ...], None]] = {report.source.file: {}}
     room = SPAN_BUDGET
-    for loc, level, text in _marks(report):
+    for loc, level, text in _marks(report, notes):
         span = (*_position(loc), level, text)
         # Code from a file on disk has no cell to be underlined in.
         if loc.file not in spans and not Path(loc.file).is_file():
@@ -78,7 +81,7 @@ def _heat(report: Report) -> dict[str, list[tuple[int, float, str]]]:
     return heat
 
 
-def _marks(report: Report) -> Iterator[tuple[Loc, str, str]]:
+def _marks(report: Report, notes: bool) -> Iterator[tuple[Loc, str, str]]:
     error = report.error
     if isinstance(error, TileError) and error.loc:
         *callers, innermost = error.loc.chain()
@@ -89,7 +92,7 @@ def _marks(report: Report) -> Iterator[tuple[Loc, str, str]]:
         for loc in (finding.loc, *finding.related):
             yield loc, "error", f"{finding.kind}: {finding.message}\nFix: {finding.fix}"
     latest = {compilation.name: compilation for compilation in report.compilations}.values()
-    for compilation in latest:
+    for compilation in latest if notes else ():
         view = explorer.View(compilation)
         assembled = isinstance(report.cubins.get(compilation), bytes)
         for note in [*view.notes(), *(view.backend().notes if assembled else ())]:

@@ -90,7 +90,7 @@ class TileMagics(Magics):
         if cell_id is not None:
             self._last_runs[cell_id] = (
                 output,
-                [each for each in report.compilations if each.stages] or earlier,
+                [each for each in report.compilations if each.tile_stages] or earlier,
             )
         if not report.empty:
             output.show(report)

@@ -56,11 +56,13 @@ class CellOutput:
 
     def show(self, report: Report) -> None:
         """The verdict and the explorer come at once. The verdict gains its cubins and timings in place."""
-        verdict = display(_bundle(report), raw=True, metadata=editor.metadata(report), display_id=True)
+        verdict = display(
+            _bundle(report), raw=True, metadata=editor.metadata(report, notes=False), display_id=True
+        )
         report.run_profiler()
         if report.profile is not None:
             display(report.profile)
-        if report.heats or any(compilation.stages for compilation in report.compilations):
+        if report.heats or any(compilation.tile_stages for compilation in report.compilations):
             widget = self._explorer()
             for compilation in report.compiled:
                 widget.add(compilation, launched=False)
@@ -70,7 +72,7 @@ class CellOutput:
             display(widget)
         report.assemble()
         report.time()
-        if report.cubins or report.timings or report.profile is not None:
+        if report.compilations or report.timings or report.profile is not None:
             verdict.update(_bundle(report), raw=True, metadata=editor.metadata(report))
         if figures := report.figures():
             metadata = {"image/png": {"alt": "Error and timing plots"}}
