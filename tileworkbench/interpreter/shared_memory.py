@@ -35,6 +35,12 @@ class SharedMemory:
         self._reader[slots] = _NOBODY
         self._writer[slots] = np.where(self._group[slots] == _ARRIVED, _NOBODY, self._writer[slots])
 
+    def await_stores(self, slots: Array, span: slice) -> bool:
+        """Lets all threads read these bytes. Gives whether each of them has been written."""
+        written = bool((self._writer[slots, span] != _NOBODY).all())
+        self._writer[slots, span] = _NOBODY
+        return written
+
     def commit(self, slots: Array) -> None:
         self._committed[slots] += 1
 

@@ -60,7 +60,10 @@ def _shuffle(op: Op, batch: Batch, context: Context) -> Array:
 
 def _for_block(op: Op, batch: Batch, context: Context) -> None:
     slots = _slots(batch, context)[_together(op, batch, context, context.threads)[:, 0]]
-    if op.spec is thread_ops.await_copies:
+    if op.spec is thread_ops.await_signal:
+        if not context.shared.await_stores(slots, slice(op["start"], op["start"] + op["size"])):
+            raise _fail(op, batch, context, 0, "waits for bytes that no thread has stored", "no-progress")
+    elif op.spec is thread_ops.await_copies:
         context.shared.await_copies(slots, op["pending"])
     else:
         (context.shared.barrier if op.spec is thread_ops.barrier else context.shared.commit)(slots)
@@ -209,6 +212,7 @@ _RUNS: dict[OpSpec, Run] = {
     thread_ops.shuffle: _shuffle,
     thread_ops.shuffle_xor: _shuffle,
     thread_ops.barrier: _for_block,
+    thread_ops.await_signal: _for_block,
     thread_ops.commit_copies: _for_block,
     thread_ops.await_copies: _for_block,
     thread_ops.shared_store: _shared_store,

@@ -147,7 +147,11 @@ shuffle_xor = _op("shuffle_xor", None, "The registers of the thread whose number
 barrier = _op("barrier", None, "Waits for all threads of the block, and for what they have written.",
     "", rules.unchecked, results=0, traits=Trait.EFFECT)
 shared_store = _op("shared_store", None, "Stores a run of registers at each byte offset of shared memory.",
-    "offsets value mask?", _vectors, results=0, traits=_WRITES)
+    "offsets value mask?", _vectors, Attr("signal", "int", None), results=0, traits=_WRITES)
+await_signal = _op("await_signal", None,
+    "Waits for the stores with this signal, which fill `size` bytes from `start`. A signal serves once.",
+    "", rules.unchecked, Attr("signal", "int"), Attr("start", "int"), Attr("size", "int"), results=0,
+    traits=Trait.EFFECT)
 shared_load = _op("shared_load", None, "Loads a run of registers from each byte offset of shared memory.",
     "offsets", _vectors, traits=_READS)
 copy_async = _op("copy_async", None,

@@ -37,7 +37,7 @@ def test_the_source_has_the_kernels_names_and_lines():
 @needs_nvrtc
 def test_names_that_cuda_reserves_are_no_obstacle(agrees):
     compilation = agrees(norm, (3,), *rows())
-    assert compilation.assemble().symbol == "norm_"
+    assert compilation.assemble().symbol == "norm"
     assert {line.loc.line for line in compilation.sass_lines if line.loc} >= {
         norm.function.__code__.co_firstlineno + 3
     }

@@ -119,7 +119,9 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
     if work.looped:
         return many, "the loop keeps several iterations' loads in flight"
     each = max(knob("BYTES", 32) >> log2(work.loaded), 8)
-    return work.largest // each, "that keeps enough loads in flight to cover the memory's latency"
+    return min(
+        work.largest // each, max(knob("CAP", 512), work.largest // 32)
+    ), "that keeps enough loads in flight to cover the memory's latency"
 
 
 def choose_team(function: Function, target: int, spills: int) -> Team:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ....ir import Op, OpSpec, Trait, Value, ops, thread_ops
 from ....ir.thread_ops import ANY_SKEW
+from ..layouts.coalescing import bytes_of
 from .code import Code, Register
 from .expressions import c_type, tight
 
@@ -28,6 +29,7 @@ class Memory:
             thread_ops.load_vector: self._load_vector,
             thread_ops.store_vector: self._store_vector,
             thread_ops.shared_store: self._shared_store,
+            thread_ops.await_signal: lambda op: code.add(f"await_signal(signals + {op['signal']});"),
             thread_ops.shared_load: self._shared_load,
             thread_ops.copy_async: self._copy_async,
             thread_ops.commit_copies: lambda op: code.add(
@@ -127,8 +129,21 @@ class Memory:
 
     def _store_vector(self, op: Op) -> None:
         run, source = self._run(op, self.code.array(op["value"]), op["value"])
-        self._for_each(
-            op, f"store_vector{'_last' * bool(op['hints'])}<{run}>({self._at(op, 'pointers')}, {source});"
+        store = self._store_helper(run * bytes_of(op["value"].type.element), bool(op["hints"]))
+        self._for_each(op, f"{store}({self._at(op, 'pointers')}, {source});")
+
+    def _store_helper(self, size: int, last: bool) -> str:
+        """NVRTC may take a C++ store of a vector apart again, but not this."""
+        name, count = f"ptx_store_{size}_bytes{'_last' * last}", max(size // 4, 1)
+        letter, type = ("r", "u32") if size >= 4 else ("h", "u16")
+        opcode = f"st.global{'.cs' * last}{f'.v{count}' * (count > 1)}.b{min(size, 4) * 8}"
+        bindings = _bindings(letter, "x", count)
+        return self.code.prelude.define(
+            name,
+            f"template <class T> INLINE void {name}(void* to, const T* from) {{\n"
+            f"  {type} x[{count}]; memcpy(x, from, {size});\n"
+            f'  asm volatile("{opcode} [%0], {_places(1, count)};" :: "l"(to), {bindings}'
+            ' : "memory");\n}',
         )
 
     def _place(self, op: Op) -> str:
@@ -137,7 +152,10 @@ class Memory:
     def _shared_store(self, op: Op) -> None:
         run, source = self._run(op, self.code.array(op["value"]), op["value"])
         place = self._place(op) if self.cluster == 1 else f"in_block({self._place(op)}, j)"
-        self._for_each(op, f"{self.code.each(self.cluster, 'j')}store_vector<{run}>({place}, {source});")
+        store = f"store_vector<{run}>({place}, {source});"
+        if op["signal"] is not None:
+            store = f"send<{run}>({self._place(op)}, {source}, signals + {op['signal']}, j);"
+        self._for_each(op, self.code.each(self.cluster, "j") + store)
 
     def _shared_load(self, op: Op) -> None:
         run, to = self._run(op, self._result(op), op.result)

@@ -15,7 +15,7 @@ namespace new noexcept not not_eq nullptr operator or or_eq private protected pu
 reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
 template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void
 volatile wchar_t while xor xor_eq assert offsetof NULL linux unix va_arg va_start va_end va_copy threadIdx
-blockIdx blockDim gridDim warpSize printf memcpy memset min max i j shared all_shared blocks_x block_x
+blockIdx blockDim gridDim warpSize printf memcpy memset min max i j shared all_shared blocks_x block_x signals
 """
 _MATH = """
 acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv erfcx erfinv exp

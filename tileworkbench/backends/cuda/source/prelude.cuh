@@ -182,13 +182,6 @@ template <int N, class T> INLINE void load_vector_last(T* to, const void* from) 
   EACH(k, N) to[k] = loaded.at[k];
 }
 
-//: store_vector_last
-template <int N, class T> INLINE void store_vector_last(void* to, const T* from) {
-  Vector<N, T> stored;
-  EACH(k, N) stored.at[k] = from[k];
-  store_last((Vector<N, T>*)to, stored);
-}
-
 //: load_skewed
 // Loads 16 bytes that start `skew` bytes past a multiple of 16, from the two aligned vectors round them.
 template <class T> INLINE void load_skewed(T* to, const void* from, u32 skew) {
@@ -271,6 +264,37 @@ INLINE void cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cl
 INLINE void* in_block(void* shared, u32 rank) {
   void* there; asm("mapa.u64 %0, %1, %2;" : "=l"(there) : "l"(shared), "r"(rank));
   return there;
+}
+
+//: cluster_start
+// A CUDA block of a cluster must have started, and made its signals, before another writes to it.
+INLINE void cluster_start() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+//: make_signal
+// A signal counts the bytes that arrive from the cluster's CUDA blocks.
+INLINE void make_signal(u64* signal, u32 bytes) {
+  asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+    :: "r"(shared_address(signal)), "r"(bytes) : "memory");
+}
+
+//: send
+template <int N, class T> INLINE void send(void* shared, const T* from, u64* signal, u32 rank) {
+  u32 words[N * sizeof(T) / 4], to, counted;
+  memcpy(words, from, sizeof(words));
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(to) : "r"(shared_address(shared)), "r"(rank));
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(counted) : "r"(shared_address(signal)), "r"(rank));
+  EACH(k, sizeof(words) / 4) asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
+    :: "r"(to + 4 * k), "r"(words[k]), "r"(counted) : "memory");
+}
+
+//: await_signal
+INLINE void await_signal(u64* signal) {
+  for (u32 done = 0; !done;) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
+      : "=r"(done) : "r"(shared_address(signal)) : "memory");
+  }
 }
 
 //: copy_async

@@ -81,6 +81,8 @@ class _Printer:
         if shape.shared_bytes:
             code.add("extern __shared__ __align__(128) char all_shared[];")
             code.add(f"char* const shared = {shared};")
+        if shape.cluster > 1:
+            self._start_cluster()
         self._block(Block((), self.function.body.ops[:-1]), {})
 
         cluster = f"__cluster_dims__({shape.cluster}) " * (shape.cluster > 1)
@@ -97,6 +99,14 @@ class _Printer:
             AssemblyLine("}"),
         ]
         return [*map(AssemblyLine, [*self.prelude.lines(line.text for line in kernel), ""]), *kernel]
+
+    def _start_cluster(self) -> None:
+        sizes = {op["signal"]: op["size"] for op in self.function.ops if op.spec is thread_ops.await_signal}
+        if sizes:
+            self.code.add(f"__shared__ u64 signals[{max(sizes) + 1}];")
+        for signal, size in sizes.items():
+            self.code.add(f"if (threadIdx.x == 0) make_signal(signals + {signal}, {size});")
+        self.code.add("cluster_start();")
 
     def _quote(self, loc: Loc | None) -> None:
         """The line of Python that the next statements come from."""

@@ -12,7 +12,6 @@ from ....passes.cse import share
 from ....passes.dead_code import remove_dead_code
 from ..layouts.relations import UNROLLED
 from .lowering import Threaded
-from .shared import Span
 
 Pending = frozenset[Hashable]
 """What threads may have done since the last barrier."""
@@ -26,12 +25,10 @@ class _Needed:
         self.barriers: set[Op] = set()
         self._reaching: dict[tuple[Op, object], Pending] = defaultdict(frozenset)
         """What is pending at the ends of an op's regions, by kind of terminator."""
-        # A CUDA block of a cluster must have started before another writes to its shared memory.
-        start = frozenset([Span(0, 1 << 30)] * (function.team.cluster > 1))
         self._changed = True
         while self._changed:
             self._changed = False
-            self._walk(function.body, start, {})
+            self._walk(function.body, frozenset(), {})
 
     def _walk(self, block: Block, pending: Pending, owners: dict[object, Op]) -> None:
         for op in block.ops:

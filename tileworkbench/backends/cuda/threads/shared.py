@@ -1,5 +1,6 @@
 """Tiles in shared memory: making room, writing and reading."""
 
+import itertools
 from typing import Any, NamedTuple
 
 from ....ir import Op, Value, ops, thread_ops, types
@@ -27,12 +28,16 @@ class Span(NamedTuple):
 
 
 class Buffer(NamedTuple):
-    """A tile in shared memory. `slot` is a further byte offset, known at run time."""
+    """A tile in shared memory. `slot` is a further byte offset, known at run time.
+
+    With a `signal`, its readers wait for that and not at a barrier.
+    """
 
     span: Span
     element: types.Element
     placement: BitMap
     slot: Value | None = None
+    signal: int | None = None
 
 
 class Exchange(NamedTuple):
@@ -47,9 +52,14 @@ class Exchange(NamedTuple):
 
 
 class Shared:
-    """`floor` is where the buffers end that must outlive the op that is being lowered."""
+    """`floor` is where the buffers end that must outlive the op that is being lowered.
 
-    def __init__(self, emitter: Emitter, limit: int) -> None:
+    A barrier across a cluster is slow. So with `signals`, where each store runs at most once, readers wait
+    for just the bytes that they need.
+    """
+
+    def __init__(self, emitter: Emitter, limit: int, signals: bool) -> None:
+        self._signals = itertools.count() if signals else None
         self.emitter, self.limit = emitter, limit
         self.floor = self.size = self._next = 0
         self.exchanges: list[Exchange] = []
@@ -102,6 +112,8 @@ class Shared:
         part = part.at(reader.origin & sum(held.registers) & ~bits)
         placement = self.arrange(type, bits, part, reader)
         buffer = Buffer(self.allocate(bytes_of(element) << len(placement), keep=keep), element, placement)
+        if self._signals and element.bits >= 32:
+            buffer = buffer._replace(signal=next(self._signals))
         run = run_of(part, placement, bytes_of(element))
         part, starts = part.leading(run), part.without(run)
         value = emitter.rearranged(x, held, part)
@@ -117,14 +129,20 @@ class Shared:
             self.offsets(buffer, starts),
             emitter.to_words(value) if in_words(element, 1 << len(run)) else value,
             emitter.also(None, condition, starts.count),
+            signal=buffer.signal,
         )
-        emitter.happened(written)
+        if buffer.signal is None:
+            emitter.happened(written)
         return buffer
 
     def read(self, buffer: Buffer, layout: Layout, moved_by: Value | None = None) -> Value:
         """`moved_by` is xored into the offsets at run time."""
         emitter, element, width = self.emitter, buffer.element, bytes_of(buffer.element)
-        emitter.barrier(buffer.span.meets, "other threads write what this reads from shared memory")
+        if buffer.signal is None:
+            emitter.barrier(buffer.span.meets, "other threads write what this reads from shared memory")
+        else:
+            size = width << len(buffer.placement)
+            emitter.op(thread_ops.await_signal, (), signal=buffer.signal, start=buffer.span.start, size=size)
         wanted, layout = (
             layout,
             layout.without(bit for bit in layout.registers if bit not in buffer.placement),

@@ -12,7 +12,7 @@ from ....passes import Context
 from ..layouts.coalescing import bytes_of
 from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, source_bits
 from ..layouts.plan import Planned
-from ..layouts.relations import computed_anywhere
+from ..layouts.relations import computed_anywhere, loop_depths
 from ..layouts.streams import last_passes
 from ..target import number_of, shared_limit
 from ..tuning import knob
@@ -39,7 +39,12 @@ class Tiles(Emitter):
         self.function, self.context, self.steps = function, context, function.steps
         self.target = number_of(context.arch)
         sharing = function.team.blocks_per_group(has_barriers=True)
-        self.shared = Shared(self, shared_limit(self.target) // sharing // 128 * 128)
+        signals = (
+            function.team.cluster > 1
+            and not any(loop_depths(function.body).values())
+            and knob("SIGNAL", 1) > 0
+        )
+        self.shared = Shared(self, shared_limit(self.target) // sharing // 128 * 128, signals)
         self.free = computed_anywhere(function)
         self.last_passes = (
             last_passes(function)
