@@ -1,0 +1,33 @@
+"""The parts of the CUPTI binding that need no GPU."""
+
+import ctypes
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from tileworkbench.speed.profiling import cupti, sampling
+
+
+def test_parameters_are_laid_out_as_in_c(monkeypatch):
+    monkeypatch.setattr(cupti, "library", lambda: SimpleNamespace(cuptiStop=lambda parameters: 0))
+    parameters = cupti.call("Stop", handle=7, kind=ctypes.c_int(1), step=2, last=ctypes.c_uint8(3))
+    assert (parameters.size, type(parameters).step.offset, parameters.last) == (41, 32, 3)
+
+
+def test_a_refusal_says_how_to_allow_the_counters(monkeypatch):
+    def name_of(status, text):
+        text._obj.value = b"CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
+
+    refusing = SimpleNamespace(cuptiPCSamplingEnable=lambda parameters: 35, cuptiGetResultString=name_of)
+    monkeypatch.setattr(cupti, "library", lambda: refusing)
+    monkeypatch.setattr(cupti, "context", lambda: 1)
+    with pytest.raises(cupti.Unavailable, match="Only root may.*NVreg_RestrictProfilingToAdminUsers=0"):
+        sampling.sample(pytest.fail, 0.001, "kernel", 10)
+
+
+def test_samples_of_idle_cycles_are_not_counted_twice():
+    stalled = "smsp__pcsamp_warps_issue_stalled_"
+    names = ["smsp__pcsamp_sample_count", f"{stalled}wait", f"{stalled}wait_not_issued", f"{stalled}selected"]
+    samples = sampling._named({16: Counter({0: 10, 1: 8, 2: 4, 3: 2})}, dict(enumerate(names)))
+    assert samples == ({16: {"wait": 8, "selected": 2}}, 0.6)
