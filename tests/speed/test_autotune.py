@@ -170,6 +170,12 @@ def test_nothing_is_stored_if_no_candidate_is_right_or_the_search_is_interrupted
     assert not store.exists()
 
 
+def test_tuning_on_zeros_is_warned_of_and_noted_in_the_store(tuned, store):
+    with pytest.warns(UserWarning, match="its check is suspect"):
+        tuned()(torch.zeros(64))
+    assert tunings.read(store)[0]["doubts"]
+
+
 def test_a_damaged_store_is_reported_before_any_search(tuned, store):
     store.write_text(json.dumps({"format": "other"}))
     function = tuned()

@@ -21,7 +21,7 @@ def scaled_product(x, y, out, scale, TILE: ct.Constant[int]):
 
 def product(x, y, scale=1.0):
     out = torch.empty_like(x)
-    ct.launch(None, (ct.cdiv(len(x), 16),), scaled_product, (x, y, out, scale, 16))
+    ct.launch(None, (ct.cdiv(x.shape[0], 16),), scaled_product, (x, y, out, scale, 16))
     return out
 
 
@@ -50,9 +50,10 @@ def test_it_passes_opcheck(op, randn):
 def test_it_compiles_as_one_graph_for_any_size(op, randn, device):
     backend = "inductor" if device == "cuda" else "aot_eager"
     compiled = torch.compile(lambda x: op(x, x + 1).sum(), fullgraph=True, dynamic=True, backend=backend)
-    for size in (40, 70):
+    for size, stance in ((40, "default"), (70, "fail_on_recompile")):
         x = randn(size).requires_grad_()
-        compiled(x).backward()
+        with torch.compiler.set_stance(stance):
+            compiled(x).backward()
         torch.testing.assert_close(x.grad, 2 * x + 1)
 
 

@@ -200,6 +200,10 @@ class Autotuned(Tuned):
                     case, bool(entries), "a CUDA graph is being captured: call it once before"
                 )
             entry = self._search(case, inputs, source)
+            if doubts := "; ".join(entry.get("doubts", ())):
+                warnings.warn(
+                    f"{self.name} was tuned on inputs where its check is suspect: {doubts}.", stacklevel=4
+                )
         self._keep(Use(entry, hollow(inputs), device_of(inputs)), save=entry not in entries)
         return self.settings_of(entry), True
 

@@ -37,6 +37,8 @@ class Elementwise:
     """For a comparison."""
 
     def __call__(self, cx: Emitter, *operands: Any, **modes: Any) -> Operand:
+        if any(type(x).__name__ == "SymInt" for x in operands):  # a size in host code that torch is tracing
+            return self.fold(*operands)
         for x in operands:
             operand(x, f"An operand of {self.name}")
         if not any(isinstance(x, Tile) for x in operands):
