@@ -62,13 +62,14 @@ def call(function: str, **fields: Any) -> Any:
     Each function takes one structure: its own size, a reserved pointer, then `fields` in this order. An
     integer stands for a size or a pointer, and an array for its address. Narrower fields are ctypes values.
     """
-    words = {
+    words: dict[str, Any] = {
         name: ctypes.c_size_t(ctypes.addressof(value) if isinstance(value, ctypes.Array) else value)
         if isinstance(value, int | ctypes.Array)
         else value
         for name, value in fields.items()
     }
-    kind = _structure(tuple((name, type(value)) for name, value in words.items()))
+    layout: Any = tuple((name, type(value)) for name, value in words.items())
+    kind = _structure(layout)
     last = getattr(kind, kind._fields_[-1][0])
     parameters = kind(last.offset + last.size, None, *words.values())
     if status := getattr(library(), f"cupti{function}")(ctypes.byref(parameters)):

@@ -59,11 +59,14 @@ class _Launch:
         issuing = self.evidence.issuing or 0
         return max(own, issuing * self.issued.get(site, 0) if issuing >= limits.BOUND else 0)
 
-    def found(self, kind: str, weights: dict[int, float], message: Callable[[int], str]) -> Iterator[Finding]:
+    def found(
+        self, kind: str, weights: dict[int, float], message: str | Callable[[int], str]
+    ) -> Iterator[Finding]:
         """One finding with all the weight, at the heaviest site."""
         if weights:
             site = max(weights, key=weights.__getitem__)
-            yield Finding(kind, self.sites[site], min(sum(weights.values()), 1), message(site))
+            words = message if isinstance(message, str) else message(site)
+            yield Finding(kind, self.sites[site], min(sum(weights.values()), 1), words)
 
 
 def _strided(launch: _Launch) -> Iterator[Finding]:
@@ -127,7 +130,7 @@ def _contended(launch: _Launch) -> Iterator[Finding]:
 def _spilling(launch: _Launch) -> Iterator[Finding]:
     spilled = launch.evidence.spill_bytes
     message = f"the tiles do not fit in registers, so each thread keeps {spilled:,} bytes in memory."
-    return launch.found("spill", launch.waiting(sass.SPILLS) if spilled else {}, lambda _: message)
+    return launch.found("spill", launch.waiting(sass.SPILLS) if spilled else {}, message)
 
 
 def _small_grid(launch: _Launch) -> Iterator[Finding]:
@@ -174,7 +177,6 @@ def _no_tensor_cores(launch: _Launch) -> Iterator[Finding]:
             return "the tensor cores multiply tfloat32 and narrower types, and these tiles are float32."
         return "these tiles are too small for the tensor cores, or of a type that they do not take."
 
-    # The loads that feed it go through registers and shared memory only because of this.
     products = {n: site for n, site in enumerate(launch.sites) if site.is_product and misses_them(n, site)}
     cycles = max(sum(site.arithmetic_cycles + site.memory_cycles for site in launch.sites), 1)
     weights = {n: max(launch.computing(n), site.arithmetic_cycles / cycles) for n, site in products.items()}
@@ -188,7 +190,7 @@ def _bank_conflicts(launch: _Launch) -> Iterator[Finding]:
         "made because threads of a warp want different words of one bank."
     )
     weights = launch.waiting(sass.SHARED) if conflicts >= MANY_CONFLICTS else {}
-    return launch.found("bank-conflicts", weights, lambda _: message)
+    return launch.found("bank-conflicts", weights, message)
 
 
 def _symptoms(launch: _Launch) -> Iterator[Finding]:
@@ -201,7 +203,7 @@ def _symptoms(launch: _Launch) -> Iterator[Finding]:
         "instructions": (sass.ARITHMETIC, "this line takes the largest part of the arithmetic."),
     }
     for kind, (unit, message) in messages.items():
-        yield from launch.found(kind, launch.waiting(unit), lambda _, message=message: message)  # type: ignore[misc]
+        yield from launch.found(kind, launch.waiting(unit), message)
 
 
 _CAUSES = (
@@ -219,5 +221,5 @@ def findings(evidence: Evidence) -> list[Finding]:
     launch = _Launch(evidence)
     causes = [finding for rule in _CAUSES for finding in rule(launch) if finding.weight >= LEAST_WEIGHT]
     if not evidence.estimated and sum(finding.weight for finding in causes) < 0.3:
-        causes.append(max(_symptoms(launch), key=lambda finding: finding.weight, default=None))  # type: ignore[arg-type]
-    return sorted(filter(None, causes), key=lambda finding: -finding.weight)
+        causes += sorted(_symptoms(launch), key=lambda finding: finding.weight)[-1:]
+    return sorted(causes, key=lambda finding: -finding.weight)

@@ -104,7 +104,9 @@ def sample(work: Callable[[], object], seconds: float, symbol: str, length: int)
             _START_STOP: (True,),
             _BUFFER: (ctypes.addressof(buffer.data),),
         }
-        table = (_Attribute * len(settings))(*((kind, 0, words) for kind, words in settings.items()))
+        table = (_Attribute * len(settings))(
+            *(_Attribute(kind, 0, words) for kind, words in settings.items())
+        )
         cupti.call("PCSamplingSetConfigurationAttribute", context=context, count=len(table), table=table)
         cupti.call("PCSamplingStart", context=context)
         try:
