@@ -171,6 +171,7 @@ LAUNCH = "ct.launch(None, (1,), fill, (out,))"
             "cannot do without the workbench",
             f"from tileworkbench import ir\ndef f(out): {LAUNCH}; ir\nf(out)",
         ),
+        ("at the top of a cell", f"def f(out): import tileworkbench.tile as ct; {LAUNCH}\nf(out)"),
         ("would differ", f"A = [1]\ndef g(): A.append(2)\ng()\ndef f(out): {LAUNCH}; A\nf(out)"),
     ],
 )

@@ -55,7 +55,8 @@ def run(path: Path) -> Iterator[Session]:
             for place, text in cells.items():
                 with capture_output():
                     result = shell.run_cell(text, store_history=True)
-                if error := result.error_before_exec or result.error_in_exec:
+                error = result.error_before_exec or result.error_in_exec
+                if error and not (isinstance(error, SystemExit) and not error.code):
                     raise ExportError(f"{place} failed with {type(error).__name__}: {error}")
                 session.cells[place] = shell.transform_cell(unindent(_CELL_MAGIC.sub("", text)))
             yield session

@@ -8,6 +8,7 @@ import functools
 import importlib.metadata
 import inspect
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ _CHANGING_METHODS = (
 )
 _STAND_INS = {id(tile): "ct", id(tileworkbench): "tw", id(runtime): "tw", id(helpers): "tw.helpers"}
 """The name in an exported package for each of our modules."""
+_OUR_IMPORT = re.compile(r" (tileworkbench|cuda\.tile|cuda import tile)\b")
 _SHIPPED = ("autotune", "bucket", "compile_options", "device", "helpers", "torch_op")
 
 
@@ -237,6 +239,8 @@ class Slice:
 
     def _check_uses(self, tree: ast.AST, reader: str) -> None:
         for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom) and _OUR_IMPORT.search(ast.unparse(node)):
+                raise ExportError(f"{reader} has `{ast.unparse(node)}`: import that at the top of a cell.")
             if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
                 ours = _STAND_INS.get(id(self.namespace.get(node.value.id)))
                 needs = {"tw": node.attr not in _SHIPPED, "ct": node.attr in ("tune", "compilation")}
