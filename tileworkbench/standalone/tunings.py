@@ -70,7 +70,9 @@ def read(path: Path) -> list[Entry]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DamagedTunings(path, "is not a file of tuned settings")
     if (version := document.get("version")) != VERSION:
-        raise DamagedTunings(path, f"has format version {version}, and this release reads version {VERSION}")
+        raise DamagedTunings(
+            path, f"has format version {version!r}, and this release reads version {VERSION}"
+        )
     if not isinstance(entries := document.get("entries"), list):
         raise DamagedTunings(path, "has no list of entries")
     for number, entry in enumerate(entries, 1):
