@@ -171,8 +171,10 @@ def main():
             doubted or "",
         )
         counts = collections.Counter()
-        for (name, number), (word, *statuses) in zip(chosen, outcomes):
+        for done, ((name, number), (word, *statuses)) in enumerate(zip(chosen, outcomes), 1):
             counts.update([word, *zip(("cell", "script"), statuses)])
+            if done % 100 == 0:
+                print(f"{done} of {len(chosen)} tried, {counts['wrong']} wrong", file=sys.stderr, flush=True)
             if "passed" in statuses:
                 print(f"GREEN {statuses}: {name}: {setup(name, 'cpu').mutants[number][0]}", flush=True)
     kinds = ", ".join(f"{counts[word]} {word}" for word in ("refused", "undefined", "harmless", "wrong"))
