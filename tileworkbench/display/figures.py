@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tileworkbench.display.palette import CAPTION, GREY, INK
 
@@ -19,7 +19,11 @@ def plain(text: object) -> str:
 
 
 def new_figure(
-    width: float, height: float, columns: int = 1, caption: str = "", layout: str | None = "constrained"
+    width: float,
+    height: float,
+    columns: int = 1,
+    caption: str = "",
+    layout: Literal["constrained"] | None = "constrained",
 ) -> tuple["Figure", list["Axes"]]:
     """A figure on its own white ground, which reads alike in light and dark themes."""
     from matplotlib.figure import Figure
