@@ -577,3 +577,4 @@ def cases() -> Iterator[Case]:
     )
     yield case(argmax, lambda x: x.argmax(1), 32768, rows(BF16, 4000))
     yield case(column_softmax, lambda x: x.softmax(1), 256, lambda n: [normal(BF16, n, 64, 4096)], small=2)
+    yield case(softmax, lambda x: x.softmax(1), 24576, rows(BF16, 2560))

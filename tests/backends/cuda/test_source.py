@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -133,3 +135,15 @@ def test_the_floats_of_newer_gpus(name, device):
         loaded = runtime.gpu.load(runtime.gpu.Code(code.cubin, code.symbol, code.launch_shape))
         runtime.gpu.enqueue(loaded, (1,), 0, runtime.bind(narrow, actual))
     assert_close(actual, interpreted(compilation.interpreted, narrow, (1,), args), 0)
+
+
+@needs_nvrtc
+def test_tables_and_narrowed_integers_keep_their_values(agrees):
+    @ct.kernel
+    def odd(x, out):
+        i1 = ct.load(x, 0, ())
+        table = ct.astile((0.0, -math.inf, math.nan, 0.1), dtype=ct.float32)
+        ct.store(out, 0, ct.load(out, 0, (4,)) + table + i1.astype(ct.int32).astype(ct.float32))
+
+    compilation = agrees(odd, (1,), torch.tensor([-1]), torch.zeros(4))
+    assert "cvt.rn.f32.s32" in compilation.ptx

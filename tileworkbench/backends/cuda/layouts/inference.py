@@ -7,8 +7,10 @@ those that its neighbours have, and takes the cheapest.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from ....ir import Function, Op, Value, ops
+from ..tuning import knob
 from . import fragments
 from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, vectors
 from .layout import LANE_BITS, BitMap, Layout, axis_bits, bits_below, inverse, log2
@@ -37,6 +39,8 @@ def arrangements(order: Sequence[int], run: int, near: int, combined: set[int], 
     start, rest, count = order[:run], order[run:], log2(threads)
     lanes = min(count, LANE_BITS)
     splits = [rest]
+    if not run and (along := min(knob("ALONG", 0), max(len(rest) - count, 0))):
+        splits.insert(0, [*rest[:lanes], *rest[lanes + along :], *rest[lanes : lanes + along]])
     for fixed in {min(max(near - run, 0), lanes), lanes} if combined else ():
         splits.append([*rest[:fixed], *sorted(rest[fixed:], key=combined.__contains__)])
     if combined and len(rest) > count > lanes:
@@ -117,7 +121,7 @@ class Inference:
         def direct(op: Op, layout: Layout) -> float:
             return best_vector(op, layout.through(accesses[op]), self.steps)[0]
 
-        own = {op: min((direct(op, layout), layout) for layout in suited[op]) for op in accesses}
+        own = {op: min(((direct(op, x), x) for x in suited[op]), key=itemgetter(0)) for op in accesses}
 
         def detour(op: Op, layout: Layout) -> float:
             return own[op][0] + 1 + exchange_cost(own[op][1], layout)

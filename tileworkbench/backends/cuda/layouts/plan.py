@@ -27,12 +27,12 @@ class Planned(Function):
     steps: Steps = field(repr=False)
 
 
-def team_for(function: Function, context: Context) -> Team:
-    return choose_team(function, number_of(context.arch), len(context.spills))
+def team_for(function: Function, context: Context, steps: Steps) -> Team:
+    return choose_team(function, steps, number_of(context.arch), len(context.spills))
 
 
 def plan(function: Function, context: Context) -> Planned:
-    steps, team = Steps(function), team_for(function, context)
+    team = team_for(function, context, steps := Steps(function))
     layouts = Inference(function, steps, team.threads, number_of(context.arch)).layouts
     return Planned(
         function.name, function.body, function.hints, function.loc, team=team, layouts=layouts, steps=steps

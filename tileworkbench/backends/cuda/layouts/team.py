@@ -4,17 +4,21 @@ from typing import NamedTuple
 
 from ....analysis.flow import Analysis
 from ....ir import Function, Op, Trait, Value, ops
-from ....ir.thread_ops import WARP
+from ....ir.thread_ops import ANY_SKEW, WARP
 from ..tuning import knob
 from . import fragments
-from .coalescing import element_bytes, is_access
+from .coalescing import element_bytes, is_access, vectors
 from .layout import log2
 from .relations import UNROLLED, computed_anywhere, loop_depths, size_of
+from .steps import Steps
 from .streams import array_of, last_passes
+from .work import HEAVY, instructions_per_element
 
 MOST_THREADS, MOST_CLUSTER = 1024, 8
 _FULL_BLOCK = 128
 """Smaller CUDA blocks start too slowly, and too few of them fit on a processor."""
+_CLUSTERED = 256
+"""The threads of each CUDA block in a cluster, so that several of them share a processor."""
 
 
 class Team(NamedTuple):
@@ -28,7 +32,7 @@ class Team(NamedTuple):
         """A barrier stops a whole CUDA block, unless one warp is all that it is meant for."""
         if has_barriers and self.threads > WARP:
             return 1
-        return max(knob("FULL", _FULL_BLOCK) // self.threads, 1)
+        return max(_FULL_BLOCK // self.threads, 1)
 
 
 class _DiffersByBlock(Analysis[bool]):
@@ -77,7 +81,7 @@ def _for_products(products: list[Op], spills: int) -> Team:
     return Team(min(threads << spills, MOST_THREADS), 1, reason)
 
 
-def is_persistent(function: Function) -> bool:
+def _is_persistent(function: Function) -> bool:
     """Whether blocks loop over a share of the work, which suggests that there are only a few of them."""
     specs = {op.spec for op in function.ops if op.rule != UNROLLED}
     return {ops.get_num_tile_blocks, ops.for_} <= specs
@@ -86,7 +90,7 @@ def is_persistent(function: Function) -> bool:
 class _Workload:
     """What a kernel does with its largest tiles."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, steps: Steps) -> None:
         free, depths = computed_anywhere(function), loop_depths(function.body)
         sizes = [size_of(value, op) for op in function.ops for value in op.results if value not in free]
         sizes += [size_of(value) for op in function.ops if not op.spec.pure for value in op.operands]
@@ -95,6 +99,10 @@ class _Workload:
         read = {array_of(op, function): element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)}
         self.loaded = sum(read.values()) or 4
         """The bytes that are read for each element."""
+        self.in_vectors = all(
+            any(each.bits and each.skew != ANY_SKEW for each in vectors(op, steps)) for op in large
+        )
+        self.heavy = instructions_per_element(function, self.largest) >= HEAVY
         self.looped = any(depths[op] for op in large)
         self.combines = any(
             size_of(op.operands[0]) * 2 >= self.largest and depths[op] >= self.looped
@@ -108,35 +116,36 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
     many = max(work.largest // 8, 1)
     if any(op.spec.has(Trait.PRODUCT) for op in function.ops):
         return work.largest // 32, "each thread multiplies a small block of the product"
-    if work.looped and is_persistent(function) and knob("PERSIST", 1):
+    if work.looped and _is_persistent(function):
         return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
     if last_passes(function):
         reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
         return min(work.largest // knob("AGAINEACH", 8), knob("AGAIN", 512)), reason
     if work.combines:
-        threads = max(work.largest // knob("COMBINE", 32), min(many, knob("LOOPMIN", 128)) * work.looped)
+        threads = max(work.largest // knob("COMBINE", 32), min(many, _FULL_BLOCK) * work.looped)
         return threads, "the fewer threads share a row, the less they have to exchange"
     if work.looped:
         return many, "the loop keeps several iterations' loads in flight"
-    each = max(knob("BYTES", 32) >> log2(work.loaded), 8)
+    each = max(32 >> log2(work.loaded), 8) if work.in_vectors else knob("SCALAR", 8)
     return min(
-        work.largest // each, max(knob("CAP", 512), work.largest // 32)
+        work.largest // each, max(512 if work.in_vectors else MOST_THREADS, work.largest // 32)
     ), "that keeps enough loads in flight to cover the memory's latency"
 
 
-def choose_team(function: Function, target: int, spills: int) -> Team:
+def choose_team(function: Function, steps: Steps, target: int, spills: int) -> Team:
     """`spills` counts the earlier teams whose registers spilled."""
     products = [op for op in function.ops if op.spec.has(Trait.PRODUCT)]
     if on_cores := [op for op in products if fragments.on_tensor_cores(op, target)]:
         return _for_products(on_cores, spills)
-    work = _Workload(function)
+    work = _Workload(function, steps)
     threads, reason = _threads(function, work)
     if (threads := threads << spills) < WARP:
         # Neighbouring lanes should still read whole lines of memory together.
-        threads = min(max(threads, knob("SUB", 8)), work.largest) if _may_share_a_warp(function) else WARP
-    too_wide = threads > knob("MOST", 512) and work.largest // threads > 8
+        threads = min(max(threads, 8), work.largest) if _may_share_a_warp(function) else WARP
+    # One CUDA block on a processor cannot load while it computes, which matters if there is much to compute.
+    too_wide = threads > MOST_THREADS >> work.heavy and work.largest // threads > 8
     if too_wide and work.combines and target >= 90 and not products and _suits_a_cluster(function):
-        cluster = min(threads // knob("CLUSTERED", 256), MOST_CLUSTER)
+        cluster = min(threads // _CLUSTERED, MOST_CLUSTER)
         reason = "one processor's registers cannot hold the row"
         return Team(min(threads, cluster * MOST_THREADS), cluster, reason)
     return Team(min(threads, MOST_THREADS), 1, reason)

@@ -1,7 +1,9 @@
 """Rough counts of the instructions that ops take, for choosing between plans."""
 
-from ....ir import Op, Trait, ops
+from ....ir import Function, Op, Trait, ops, types
 
+HEAVY = 12
+"""The instructions for each element from which arithmetic starts to hold up a kernel that streams memory."""
 _INSTRUCTIONS = {
     **dict.fromkeys((ops.exp2, ops.rsqrt), 4),
     **dict.fromkeys((ops.exp, ops.divf, ops.sqrt), 8),
@@ -15,3 +17,13 @@ def instructions(op: Op) -> int:
     if op.spec in (ops.reduce, ops.scan):
         return sum(map(instructions, op.regions[0].ops)) * (3 if op.spec is ops.scan else 1)
     return _INSTRUCTIONS.get(op.spec, int(op.spec.has(Trait.ELEMENTWISE)))
+
+
+def instructions_per_element(function: Function, size: int) -> int:
+    """Those of the ops on float tiles with at least `size` elements."""
+    tiles = ((op, op.operands[0].type) for op in function.ops if op.operands)
+    return sum(
+        instructions(op)
+        for op, type in tiles
+        if isinstance(type, types.TileType) and type.element.is_float and type.size >= size
+    )

@@ -78,7 +78,7 @@ def read_integer(x: str, element: Element, signedness: str) -> str:
         return f"(-i32({x}))"
     if element is types.i4:
         return f"(i8({tight(x)} << 4) >> 4)"
-    if counted := re.fullmatch(r"u32\(([-+*/% \di]*)\)", x):
+    if counted := re.fullmatch(r"u32\((i(?: [-+*/%] (?:i|-?\d+))*)\)", x):
         return tight(counted[1])
     number = number_in(x)
     return (

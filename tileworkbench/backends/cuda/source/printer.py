@@ -3,8 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 
+import numpy as np
+
 from ....analysis.flow import carried_args
 from ....ir import Block, Loc, Op, OpSpec, Trait, Value, ops, thread_ops
+from ....ir.numerics import held_dtype, to_bits
 from ....ir.thread_ops import SHARED_BYTES, WARP, block_shape
 from ...machine_code import AssemblyLine, LaunchShape
 from ..layouts.relations import UNROLLED, made_by
@@ -27,8 +30,7 @@ Variables = Mapping[OpSpec, Sequence[Value]]
 
 
 def launch_shape(function: Threaded) -> LaunchShape:
-    team = function.team
-    group = team.blocks_per_group(any(op.spec is thread_ops.barrier for op in function.ops))
+    team, group = function.team, function.blocks_per_group
     return LaunchShape(team.threads // team.cluster * group, _stride(function) * group, group, team.cluster)
 
 
@@ -50,7 +52,7 @@ class _Printer:
                 op, self._grid_width(), "gridDim.y", "gridDim.z"
             ),
             ops.get_global: self._global,
-            ops.constant: lambda op: self._table(op, self.names[op.result], "const"),
+            ops.constant: self._constants,
             ops.reshape: lambda op: None,  # only for printing, which reads its source
             ops.print_tko: lambda op: output.print_(code, op),
             ops.gdc_wait_tko: lambda op: self._grid_dependency("wait", target),
@@ -86,7 +88,7 @@ class _Printer:
         self._block(Block((), self.function.body.ops[:-1]), {})
 
         cluster = f"__cluster_dims__({shape.cluster}) " * (shape.cluster > 1)
-        least = max(knob("RESIDENT", 0) // shape.threads, 0)
+        least = max(knob("RESIDENT", 1024 * (shape.cluster > 1)) // shape.threads, 0)
         bounds = f"__launch_bounds__({shape.threads}{f', {least}' * bool(least)})"
         head = [f'extern "C" __global__ void {cluster}{bounds} {self.entry}(']
         head += [
@@ -266,15 +268,18 @@ class _Printer:
             f"bool {name} = true; {code.each(count)}{name} &= {code.at(op['source'], Register.each(count))};"
         )
 
-    def _table(self, op: Op, name: str, storage: str) -> None:
+    def _constants(self, op: Op) -> None:
         element = op.result.type.element
         numbers = ", ".join(literal(number, element) for number in op["value"])
-        self.code.add(f"{storage} {c_type(element)} {name}[] = {{{numbers}}};")
+        self.code.add(f"const {c_type(element)} {self.names[op.result]}[] = {{{numbers}}};")
 
     def _lookup(self, op: Op) -> None:
-        self._table(op, table := self.names.fresh("table"), "static const")
-        index = self.code.at(op["index"], Register.each(op.result.type.size))
-        self.code.declare(self.names[op.result], op.result, f"{table}[{index}]")
+        """The table holds bits, as C++ has no constant for an infinity or a NaN."""
+        element, table = op.result.type.element, self.names.fresh("table")
+        bits = to_bits(np.array(op["value"], held_dtype(element)), element)
+        self.code.add(f"static const u{8 * bits.itemsize} {table}[] = {{{', '.join(map(hex, bits))}}};")
+        entry = f"{table}[{self.code.at(op['index'], Register.each(op.result.type.size))}]"
+        self.code.declare(self.names[op.result], op.result, f"bit_cast<{c_type(element)}>({entry})")
 
     def _to_words(self, op: Op) -> None:
         code, source, count = self.code, op["source"], op.result.type.size

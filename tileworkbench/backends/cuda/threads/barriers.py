@@ -6,11 +6,13 @@ from collections.abc import Hashable
 
 from ....ir import Block, Function, Op, Trait, ops, thread_ops
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
+from ....ir.thread_ops import SHARED_BYTES, block_shape
 from ....passes import Context, Pass
 from ....passes.base import count
 from ....passes.cse import share
 from ....passes.dead_code import remove_dead_code
 from ..layouts.relations import UNROLLED
+from ..target import number_of, shared_limit
 from .lowering import Threaded
 
 Pending = frozenset[Hashable]
@@ -72,7 +74,12 @@ def remove_barriers(function: Function, context: Context) -> Function:
         context.applied(None, f"Removed {count(dropped, 'barrier')} with nothing to wait for")
     fewer = rewrite(function, [drop_barrier], context.remarks)
     body = remove_dead_code(share(fewer, Context()), Context()).body
-    return dataclasses.replace(function, body=body, waits={}, events={})
+    group = function.team.blocks_per_group(has_barriers=bool(needed))
+    while (
+        group > 1 and group * block_shape(function)[SHARED_BYTES] > shared_limit(number_of(context.arch)) // 2
+    ):
+        group //= 2
+    return dataclasses.replace(function, body=body, blocks_per_group=group, waits={}, events={})
 
 
 PASS = Pass("barriers", "Keeps only the barriers that tokens and shared memory need.", remove_barriers)

@@ -37,6 +37,7 @@ class Threaded(Function):
     """Thread IR. `waits` has each barrier, and `events` the ops that one may be for."""
 
     team: Team
+    blocks_per_group: int = 1
     exchanges: Sequence[Exchange] = field(repr=False)
     waits: Mapping[Op, Wait] = field(repr=False)
     events: Mapping[Op, Hashable] = field(repr=False)

@@ -7,7 +7,6 @@ from ..layouts.coalescing import VECTOR_BYTES, best_vector, element_bytes
 from ..layouts.layout import REARRANGING, Layout
 from ..layouts.masks import Pattern, pattern
 from ..tiles.ahead import ahead_of, early_loads, only_multiplied, trip_count
-from ..tuning import knob
 from .accesses import addresses
 from .emitter import INDEX
 from .products import operand_layouts
@@ -57,9 +56,7 @@ class Prefetch:
         fitting = [
             room // self._size for room in (tiles.shared.room // 2, tiles.shared.room * 7 // 8) if self._size
         ]
-        self.slots = min(
-            next((n for n in fitting if n >= knob("SLOTS", 3)), max(fitting, default=0)), _MOST_SLOTS
-        )
+        self.slots = min(next((n for n in fitting if n >= 3), max(fitting, default=0)), _MOST_SLOTS)
         self.loads = list(self._runs) if self.slots > 1 and loop["lower"].type == INDEX else []
 
     def start(self) -> Value:

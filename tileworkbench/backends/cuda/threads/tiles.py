@@ -38,21 +38,12 @@ class Tiles(Emitter):
         super().__init__(function.team.threads)
         self.function, self.context, self.steps = function, context, function.steps
         self.target = number_of(context.arch)
-        sharing = function.team.blocks_per_group(has_barriers=True)
-        signals = (
-            function.team.cluster > 1
-            and not any(loop_depths(function.body).values())
-            and knob("SIGNAL", 1) > 0
-        )
-        self.shared = Shared(self, shared_limit(self.target) // sharing // 128 * 128, signals)
+        signals = function.team.cluster > 1 and not any(loop_depths(function.body).values())
+        self.shared = Shared(self, shared_limit(self.target), signals)
         self.free = computed_anywhere(function)
-        self.last_passes = (
-            last_passes(function)
-            if knob("EVICT", 1) == 1
-            else set(function.ops)
-            if knob("EVICT", 1) == 2
-            else set()
-        )
+        self.last_passes = {
+            op for op in last_passes(function) if knob("EVICT", 3) & (1 + (op.spec is ops.store_ptr_tko))
+        }
         self.buffers: dict[Value, Buffer] = {}
         """The tiles that are in shared memory, and in no registers."""
         self._held: ChainMap[Value, tuple[Held, ...]] = ChainMap()
@@ -185,7 +176,10 @@ class Tiles(Emitter):
     def _through_shared(self, x: Value, type: types.TileType, held: Layout, wanted: Layout) -> Value:
         bits = sum(set(wanted.registers + wanted.threads))
         size = bytes_of(x.type.element) << bits.bit_count()
-        if size > min(self.shared.room, _MOST_EXCHANGED) and wanted.registers:
+        if (
+            size > min(self.shared.room, _MOST_EXCHANGED // self.function.team.blocks_per_group(True))
+            and wanted.registers
+        ):
             last = max(wanted.registers, key=lambda bit: (bit in held.registers, bit))
             low = wanted.without([last])
             both = self.concat(*(self._through_shared(x, type, held, half) for half in (low, low.at(last))))

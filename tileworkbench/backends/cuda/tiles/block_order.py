@@ -9,7 +9,6 @@ from ....ir import Function, Op, Trait, Value, ops, types
 from ....ir.edit import fresh
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
-from ..tuning import knob
 
 Axes = frozenset[int]
 
@@ -72,7 +71,7 @@ def order_blocks(function: Function, context: Context) -> Function:
         return function
     sizes = {op: (op.get("value") or op.result).type.size for op in accesses}
     largest, axes = [op for op in accesses if sizes[op] == max(sizes.values())], _GridAxes(function)
-    if not knob("ORDER", 1) or not all(_rows_run_along_second(op, axes) for op in largest):
+    if not all(_rows_run_along_second(op, axes) for op in largest):
         return function
     return rewrite(function, [second_axis_first], context.remarks)
 

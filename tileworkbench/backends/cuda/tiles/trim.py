@@ -9,12 +9,12 @@ from ....ir import Block, Builder, Function, Op, Value, ops, types
 from ....ir.edit import with_body
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
-from ..layouts.coalescing import by_distance, is_access
+from ..layouts.coalescing import best_vector, by_distance, is_access
 from ..layouts.layout import REARRANGING, bits_below
 from ..layouts.plan import plan
 from ..layouts.relations import UNROLLED
 from ..layouts.steps import ZERO, Low, Steps
-from ..layouts.work import instructions
+from ..layouts.work import HEAVY, instructions_per_element
 from ..tuning import knob
 from .shapes import resized, stretched
 
@@ -48,9 +48,12 @@ def _chunks(function: Function, context: Context, length: int) -> int:
     planned = plan(function, context)
     access = max(filter(is_access, function.ops), key=lambda op: op["pointers"].type.size)
     layout, row = planned.layouts.get(access.results[-1]), by_distance(access, planned.steps)
+    # With an access for each element, the copies are so long that they cost more than they save.
+    if layout is None or not best_vector(access, layout, planned.steps)[1].bits:
+        return 1
     chunks = 1
     for bit in reversed(row[: len(bits_below(length))]):
-        if layout is None or bit not in layout.registers or chunks == knob("CHUNKS", 8):
+        if bit not in layout.registers or chunks == _MOST_CHUNKS:
             break
         chunks *= 2
     return chunks
@@ -63,8 +66,9 @@ def trim(function: Function, context: Context) -> Function:
     tests = _row_tests(function, Steps(function))
     length = max((length for _, length in tests.values()), default=0)
     tests = {op: test for op, test in tests.items() if test[1] == length}
-    work = sum(instructions(op) for op in function.ops if op.operands and _is_row_of_floats(op, length))
-    if not tests or work < knob("TRIM", 12) or (chunks := _chunks(function, context, length)) < 4:
+    if not tests or instructions_per_element(function, length) < knob("TRIM", HEAVY):
+        return function
+    if (chunks := _chunks(function, context, length)) < 4:
         return function
 
     head, chunk = Builder(function.loc, UNROLLED), length // chunks
@@ -104,11 +108,6 @@ def trim(function: Function, context: Context) -> Function:
     lengths = ", ".join(map(str, range(shortest, length, chunk)))
     context.applied(loop, f"Rows of up to {lengths} elements skip the rest of the tile's {length}")
     return with_body(function, Block(function.params, (*head.ops, end)))
-
-
-def _is_row_of_floats(op: Op, length: int) -> bool:
-    type = op.operands[0].type
-    return isinstance(type, types.TileType) and type.element.is_float and type.size >= length
 
 
 def _fitting_length(builder: Builder, sizes: list[Value], chunk: int, shortest: int, length: int) -> Value:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ....ir import Block, Builder, Function, Op, Value, ops, types
+from ....ir import Block, Builder, Function, Op, Trait, Value, ops, types
 from ....ir.edit import clone, fresh
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
@@ -10,7 +10,8 @@ from ....passes.cleanup import clean_up
 from ..layouts.coalescing import element_bytes
 from ..layouts.layout import log2
 from ..layouts.plan import team_for
-from ..layouts.team import is_persistent
+from ..layouts.steps import Steps
+from ..layouts.streams import last_passes
 from ..tuning import knob
 from .ahead import ahead_of, early_loads, has_loops, runs_straight, trip_count
 from .shapes import both, stretched
@@ -103,8 +104,7 @@ def unroll(function: Function, context: Context) -> Function:
     if not any(op.spec is ops.for_ for op in function.ops):
         return function
     unrolled = rewrite(function, [unroll_short_loop], context.remarks)
-    threads = team_for(unrolled, context).threads
-    in_flight = knob("FLIGHT", 64) * (2 if is_persistent(unrolled) else 1) >> len(context.spills)
+    threads = team_for(unrolled, context, Steps(unrolled)).threads
 
     @rule(ops.for_)
     def overlap_iterations(op: Op, rewriter: Rewriter) -> Replacement:
@@ -114,7 +114,9 @@ def unroll(function: Function, context: Context) -> Function:
             if any(inner.spec is ops.load_ptr_tko for inner in op.regions[0].walk()):
                 return rewriter.decline("No load can start early: each waits for an earlier iteration")
             return None
-        if (depth := _depth(loads, op, threads, in_flight)) == 1:
+        stores = any(inner.spec.has(Trait.WRITES) for inner in op.regions[0].walk())
+        in_flight = knob("FLIGHT2", 32) if last_passes(unrolled) else 64 if stores else 128
+        if (depth := _depth(loads, op, threads, in_flight >> len(context.spills))) == 1:
             return rewriter.decline("One iteration's loads already keep enough bytes in flight")
         rewriter.note(f"The loads of {depth} iterations start together")
         return _overlapped(op, loads, depth, rewriter)
