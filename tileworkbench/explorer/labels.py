@@ -41,7 +41,7 @@ def settings(compilation: Compilation) -> list[str]:
     off = ", ".join(compilation.disabled_passes)
     return [
         str(compilation.arch),
-        f"back end {compilation.backend}",
+        f"back end {compilation.backend or compilation.options.backend or 'not chosen'}",
         f"bytecode {compilation.bytecode_version}",
         f"without {off}" if off else "all passes",
         "fast math" if compilation.options.fast_math else "exact math",

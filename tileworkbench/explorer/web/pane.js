@@ -205,7 +205,9 @@ export class PaneView {
       this.ticks,
       [...percents].map((percent) => el("i", { style: `top: ${percent}%` })),
     );
-    fill(this.status, describeSelection(app, this.pane, this.cursor, related.length));
+    const shown = this.pane?.rows.filter((row) => this.diff || row.sign !== "-") ?? [];
+    const count = shown.filter((row) => isRelated(row, app.selection)).length;
+    fill(this.status, describeSelection(app, this.pane, this.cursor, count));
     list.draw();
     const tiles = this.diff ? [] : list.rows.filter((row) => row.tile);
     this.layouts.show(
