@@ -173,7 +173,9 @@ def test_a_failed_stage_leaves_the_earlier_ones():
         ct.store(x, (0,), ct.atan2(tile, tile))
 
     view = failure(angle, bytecode_version="13.1")
-    assert [stage.status for stage in view.stages[-4:]] == ["done", "failed", "skipped", "skipped"]
+    statuses = [stage.status for stage in view.stages]
+    failed = view.stages.index(view.stage("bytecode"))
+    assert statuses == ["done"] * failed + ["failed"] + ["skipped"] * (len(statuses) - failed - 1)
     assert "atan2" in view.pane(view.opening).text
     assert "atan2" in view.sources.rows[view.notes()[0].row].text
 

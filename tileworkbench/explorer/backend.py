@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ..compiler import AssemblyLine, Compilation
+from ..display.text import counted
 from ..ir import Op
 from ..passes import Remark
-from .records import Backend, Language, Note, Pane, Row, count
+from .records import Backend, Language, Note, Pane, Row
 
 _TENSOR_CORE = re.compile(r"\b[A-Z]+MMA\b|mma(_async|\.sync)|tcgen05\.mma")
 _MOST_REGISTERS = 255
@@ -52,7 +53,7 @@ def machine_pane(compilation: Compilation, language: Language, link: Callable[[R
     ops = _ops_behind(lines, compilation.backend_remarks)
     pane = listed(language, [line._replace(op=op) for line, op in zip(lines, ops)], link)
     instructions = [row.text for row in pane.rows if row.text.startswith(" ")]
-    outcome = count(len(instructions), "instruction")
+    outcome = counted(len(instructions), "instruction")
     if tensor := sum(bool(_TENSOR_CORE.search(text)) for text in instructions):
         outcome += f", {tensor:,} on tensor cores"
     pane.outcome = f"{outcome}."

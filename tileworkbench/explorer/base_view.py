@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from ..display.text import counted
 from . import comparison
 from .heat import Heat
 from .listing import Listings
-from .records import Backend, Note, Pane, Row, Selection, StageSummary, count
+from .records import Backend, Note, Pane, Row, Selection, StageSummary
 from .source import Sources
 
 _SUFFIXES = {
@@ -84,7 +85,7 @@ class BaseView(ABC):
             return replace(pane, has_diff=False, error=error)
         rows = comparison.compare(theirs, pane)
         signs = [row.sign for row in rows]
-        outcome = f"{count(signs.count('+'), 'line')} added, {signs.count('-'):,} removed."
+        outcome = f"{counted(signs.count('+'), 'line')} added, {signs.count('-'):,} removed."
         if theirs.outcome and pane.outcome:
             outcome = f"From {theirs.outcome[:-1]} to {pane.outcome}"
         same = pane.same

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from .. import bytecode
+from ..display.text import counted
 from . import hexview, rail
 from .base_view import BaseView
 from .listing import Listings
-from .records import Pane, StageSummary, count
+from .records import Pane, StageSummary
 from .source import Sources
 
 
@@ -54,7 +55,7 @@ class BytecodeView(BaseView):
                     name,
                     "ir",
                     "The IR that the bytes decode to.",
-                    size=count(len(self.listings.functions[i].ops), "op"),
+                    size=counted(len(self.listings.functions[i].ops), "op"),
                 )
                 for name, i in self._kernels.items()
             ),

@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import Any
 
 from ..bytecode import BytecodeError, Field, Module
+from ..display.text import counted
 from ..ir import Op
 from .hex_statements import HexStatements
-from .records import Pane, Row, count
+from .records import Pane, Row
 
 ROW_BYTES = 8
 _ROW_CHARACTERS = 60
@@ -49,7 +50,9 @@ def error_pane(data: bytes, error: BytecodeError) -> Pane:
     before = [_row(data, [piece], 0) for piece in _split(start, offset, "", "")]
     remark = "reading stopped here" if offset < len(data) else "the file ends here"
     after = [_row(data, [piece], 0) for piece in _split(offset, end, remark, "") or [(end, end, remark, "")]]
-    outcome = f"Reading stopped at offset {error.offset} (0x{error.offset:x}) of {count(len(data), 'byte')}."
+    outcome = (
+        f"Reading stopped at offset {error.offset} (0x{error.offset:x}) of {counted(len(data), 'byte')}."
+    )
     whole = base64.b64encode(data).decode()
     return Pane("bytecode", before + after, error=str(error), outcome=outcome, focus=len(before), data=whole)
 

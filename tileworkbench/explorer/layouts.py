@@ -121,8 +121,8 @@ def layout(compilation: Compilation, name: str | None = None, *, line: int | Non
     ]
     if not chosen and (name, line) != (None, None):
         known = "; ".join(dict.fromkeys(f"{tile.name} (line {tile.line})" for tile in tiles)) or "none"
-        wanted = " ".join(filter(None, [name and repr(name), line and f"on line {line}"]))
-        raise ValueError(f"No tile {wanted} has a layout in {latest.name}. Those that do: {known}.")
+        wanted = f" {name!r}" * (name is not None) + f" on line {line}" * (line is not None)
+        raise ValueError(f"No tile{wanted} has a layout in {latest.name}. Those that do: {known}.")
     return Layouts(latest.name, chosen)
 
 

@@ -9,12 +9,13 @@ from ..backends import BACKENDS
 from ..backends.program import BYTECODE, SOURCE
 from ..compiler import Compilation, Stage
 from ..compiler.compilation import FRONT_END
+from ..display.text import counted
 from ..ir import Op
 from ..passes import PIPELINE, Pass
 from .backend import assembler
 from .layouts import has_layouts
 from .lineage import Step
-from .records import StageSummary, count
+from .records import StageSummary
 
 TILE_IR, LAYOUT_VIEW, CUDA, PTX, SASS = "Tile IR", "layout view", "CUDA C++", "PTX", "SASS"
 BYTECODE_PURPOSE = "Tile IR as bytes, in the format that NVIDIA's tools read."
@@ -28,7 +29,7 @@ def summarise(compilation: Compilation, steps: list[Step]) -> list[StageSummary]
     rail = _with_missing(ran[:tiled], [*PIPELINE, *(backend.passes if backend else ())], compilation)
     final = StageSummary(TILE_IR, "ir", "What the passes leave, and what the bytecode encodes.")
     if tiled:
-        final.index, final.size = tiled - 1, count(len(compilation.function.ops), "op")
+        final.index, final.size = tiled - 1, counted(len(compilation.function.ops), "op")
     encoded = StageSummary(BYTECODE, "bytecode", BYTECODE_PURPOSE)
     if compilation.bytecode:
         encoded.size, encoded.seconds = f"{len(compilation.bytecode):,} B", compilation.bytecode_seconds
@@ -61,7 +62,7 @@ def _lowering(
         CUDA, "cuda", "What each thread does, as the source that NVRTC compiles.", "skipped"
     )
     if compilation.cuda_lines:
-        printed.status, printed.size = "done", count(len(compilation.cuda_lines), "line")
+        printed.status, printed.size = "done", counted(len(compilation.cuda_lines), "line")
     return [*rail, drawn, printed]
 
 
@@ -70,7 +71,7 @@ def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
     for i, (stage, step) in enumerate(zip(stages, steps)):
         summary = StageSummary(stage.name, "ir", stage.purpose, seconds=stage.seconds, index=i, is_pass=i > 0)
         if i == 0:
-            summary.size = count(len(step.function.ops), "op")
+            summary.size = counted(len(step.function.ops), "op")
         else:
             hinted = step.function.hints != steps[i - 1].function.hints
             summary.added, summary.removed = len(step.added), len(step.removed)
@@ -79,7 +80,7 @@ def _that_ran(stages: Sequence[Stage], steps: list[Step]) -> list[StageSummary]:
             choices = sum(remark.kind == "choice" for remark in stage.remarks)
             if choices and type(stage.function) is not type(stages[i - 1].function) and not step.added:
                 # What it chose travels beside the IR.
-                summary.size, summary.outcome = count(choices, "choice"), "The ops stay as they are."
+                summary.size, summary.outcome = counted(choices, "choice"), "The ops stay as they are."
         rail.append(summary)
     return rail
 
@@ -129,8 +130,8 @@ def _outcome(step: Step, hinted: bool) -> str:
     parts = [
         step.added and f"added {_kinds(step.added)}",
         step.removed and f"removed {_kinds(step.removed)}",
-        step.changed and f"updated {count(step.changed, 'op')}",
-        step.moved and f"moved {count(step.moved, 'op')} to another block",
+        step.changed and f"updated {counted(step.changed, 'op')}",
+        step.moved and f"moved {counted(step.moved, 'op')} to another block",
         hinted and "set the kernel's hints",
     ]
     sentence = "; ".join(part for part in parts if part) or "changed nothing"

@@ -202,7 +202,3 @@ def to_json(value: Any) -> str:
         return sent
 
     return json.dumps(value, default=fields, separators=(",", ":"))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from html import escape
 from itertools import groupby
 
+from ..display.text import counted
 from .base_view import BaseView
 from .heat import percent
 from .layouts import Layouts
 from .rail import CUDA, LAYOUT_VIEW, SASS, TILE_IR
-from .records import Note, Row, StageSummary, count
+from .records import Note, Row, StageSummary
 from .syntax import tokens
 from .workspace import Subject, Workspace, as_subjects
 
@@ -50,7 +51,7 @@ def workspace_html(workspace: Workspace, budget: int = 40_000) -> str:
         for entry in shown
     ]
     if len(entries) > len(shown):
-        parts.append(f'<p style="{_MUTED}">and {count(len(entries) - len(shown), "more compilation")}</p>')
+        parts.append(f'<p style="{_MUTED}">and {counted(len(entries) - len(shown), "more compilation")}</p>')
     return f'<div class="twx-static">{"".join(parts)}</div>'
 
 
@@ -163,7 +164,7 @@ def _folded(rows: list[Row]) -> list[Row]:
     for is_assumption, group in groupby(rows, key=lambda row: row.assumption):
         run = list(group)
         indent = run[0].text.removesuffix(run[0].text.lstrip())
-        folded += [Row(f"{indent}… {count(len(run), 'assumption')}")] if is_assumption and run[1:] else run
+        folded += [Row(f"{indent}… {counted(len(run), 'assumption')}")] if is_assumption and run[1:] else run
     return folded
 
 
@@ -204,7 +205,7 @@ def _listing(rows: list[Row], budget: int, *, highlight: bool) -> str:
         if room < 0 and highlight:
             return _listing(rows, budget, highlight=False)
         if room < 0:
-            lines.append(f"… {count(len(rows) - len(lines), 'more line')}")
+            lines.append(f"… {counted(len(rows) - len(lines), 'more line')}")
             break
         lines.append(line)
     text = "\n".join(lines)
