@@ -82,7 +82,10 @@ def test_decoded_bytecode_is_lowered_too():
 def report(x):
     tile = ct.load(x, (ct.bid(0), 0), (2, 64))
     print(
-        f'100% "é??/" {ct.sum(tile):.1f}', ct.extract(tile, (0, 1), (2, 2)), ct.max(tile.astype(ct.int64)) > 3
+        f'100% "é??/" {ct.sum(tile):.1f}',
+        ct.extract(tile, (0, 1), (2, 2)),
+        ct.extract(tile, (1, 1), (1, 1)),
+        ct.max(tile.astype(ct.int64)) > 3,
     )
     ct.assert_(tile != 300, "50% wrong")
 
@@ -100,6 +103,7 @@ def test_printing_and_asserting(device, capsys):
             ct.launch(None, (blocks,), report, (x.cuda(),))
 
     launch(2)
+    assert nvrtc.missing() or compilation.cubin
     assert sorted(capsys.readouterr().out.splitlines()) == sorted("".join(expected).splitlines())
     with pytest.raises(
         (interpreter.Fault, runtime.KernelFault),

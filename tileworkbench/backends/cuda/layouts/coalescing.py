@@ -1,13 +1,13 @@
 """How wide the accesses of a load or store can be in a layout, and what they cost."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from ....ir import Op, Trait, types
 from ....ir.thread_ops import ANY_SKEW
-from ..tuning import knob
 from .layout import Layout, bits_below, log2
 from .masks import Pattern, pattern
-from .steps import Low, Steps
+from .steps import Low, Steps, Walk
 
 VECTOR_BYTES, SECTOR_BYTES, LINE_BYTES = 16, 32, 128
 _FAR = 1 << 62
@@ -43,24 +43,29 @@ def by_distance(access: Op, steps: Steps) -> list[int]:
     return sorted(bits_below(access["pointers"].type.size), key=distance)
 
 
-def vectors(access: Op, steps: Steps) -> list[Vector]:
+def vectors(access: Op, steps: Steps) -> tuple[Vector, ...]:
     """Every way to group the elements that is sure to work, the narrowest first."""
-    walk, width, found = steps[access["pointers"]], element_bytes(access), [Vector()]
     if access["order"] != "weak" or access["pointers"].type.element.pointee is types.i1:
-        return found
+        return (Vector(),)
+    return _vectors(steps[access["pointers"]], element_bytes(access), access.spec.has(Trait.WRITES))
+
+
+@lru_cache(maxsize=1024)
+def _vectors(walk: Walk, width: int, writes: bool) -> tuple[Vector, ...]:
+    found = [Vector()]
     bits: list[int] = []
     while (size := width << len(bits)) < VECTOR_BYTES and Low(size) in walk.steps:
         bits.append(1 << walk.steps.index(Low(size)))
         start = walk.across(bits).up_to(log2(2 * size))
         skew = start.value if start.known == log2(2 * size) else ANY_SKEW
-        if not skew or (2 * size == VECTOR_BYTES and not access.spec.has(Trait.WRITES)):
+        if not skew or (2 * size == VECTOR_BYTES and not writes):
             found.append(Vector(tuple(bits), skew))
-    return found
+    return tuple(found)
 
 
 def _blocks(access: Op, bits: tuple[int, ...], block: int, steps: Steps) -> int:
     """How many blocks of memory the elements along `bits` touch."""
-    moves = (steps[access["pointers"]].step(bit) for bit in bits if bit)
+    moves = map(steps[access["pointers"]].step, filter(None, bits))
     return 1 << sum(not move.exact or abs(move.value) >= block for move in moves)
 
 
@@ -74,7 +79,7 @@ def _cost(access: Op, layout: Layout, vector: Vector, steps: Steps) -> float:
     per_sector = 0.5 if not access.spec.has(Trait.WRITES) else 4 if access.spec.has(Trait.READS) else 1
     each = 2 + lines + per_sector * sectors(access, layout, vector, steps)
     if vector.skew:
-        each += knob("SKEW", 20) if vector.skew == ANY_SKEW else 6
+        each += 20 if vector.skew == ANY_SKEW else 6
     if pattern(access["mask"], vector.bits, steps) is Pattern.ANY:
         each += 1 << len(vector.bits)
     return each * (layout.count >> len(vector.bits))

@@ -7,6 +7,7 @@ those that its neighbours have, and takes the cheapest.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from operator import itemgetter
 
 from ....ir import Function, Op, Value, ops
@@ -118,6 +119,7 @@ class Inference:
         products = {op: family[op.result] for op in self._products if op.result in family}
         work = sum(instructions(op) * self._weight(op) for op, _ in made if not op.regions) / 2
 
+        @cache
         def direct(op: Op, layout: Layout) -> float:
             return best_vector(op, layout.through(accesses[op]), self.steps)[0]
 

@@ -63,7 +63,7 @@ class Walk(NamedTuple):
     steps: tuple[Low, ...]
 
     def step(self, bit: int) -> Low:
-        return self.steps[log2(bit)]
+        return self.steps[bit.bit_length() - 1]
 
     def across(self, fixed: Iterable[int] = ()) -> Low:
         """What holds for every element in which the `fixed` bits are clear."""

@@ -35,10 +35,11 @@ def _printf(format: str, arguments: list[str]) -> str:
 
 def _print_tile(code: Code, conversion: str, value: Value) -> None:
     """In nested brackets."""
-    shaped = code.function.definitions[value]
-    registers = code.array(shaped["source"] if shaped.spec is ops.reshape else value)
+    shaped = code.function.definitions.get(value)
+    source = shaped["source"] if shaped and shaped.spec is ops.reshape else value
+    element = f"{code.array(source)}[i]" if source.type.size > 1 else code.at(source)
     sizes = [math.prod(value.type.shape[k:]) for k in range(len(value.type.shape))]
-    format, argument = _field(conversion, f"{tight(registers)}[i]", value.type.element)
+    format, argument = _field(conversion, element, value.type.element)
     code.add("#pragma unroll 1")
     with code.braces(f"for (int i = 0; i < {value.type.size}; ++i)"):
         code.add('if (i) printf(", ");')
