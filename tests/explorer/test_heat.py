@@ -27,7 +27,7 @@ def test_lines_sum_their_instructions_and_a_call_has_its_helpers_time(compilatio
     hot = {row.text.strip(): row for row in View(compilation, heat=heat).sources.rows if row.heat}
     shares = {"total = product + tile": 0.75, "return t * t": 0.25, "kept = squared(total)": 0.25}
     assert {text: row.heat for text, row in hot.items()} == shares
-    assert hot["total = product + tile"].why == f"75% of the time: {MEMORY} 65%, issuing 10%"
+    assert hot["total = product + tile"].why == f"75% of the time: {MEMORY} 65%; issuing 10%"
 
 
 def test_each_stage_holds_all_the_time_once(compile_energy):

@@ -12,6 +12,8 @@ from ..ir import Loc, Op, Trait
 from .lineage import ancestors
 
 _REASONS_NAMED = 3
+_LEAST = 0.005
+"""The smallest share that rounds to 1%."""
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -33,7 +35,7 @@ class Share(NamedTuple):
 
     heat: float
     why: str
-    """Such as "42% of the time: waiting for memory 35%, issuing 7%"."""
+    """Such as "42% of the time: waiting for memory 35%; issuing 7%"."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,11 @@ class Heat:
         reasons = Counter[str]()
         for cost in costs:
             reasons.update(cost.reasons)
-        named = ", ".join(
-            f"{why} {percent(part)}" for why, part in reasons.most_common(_REASONS_NAMED) if part
-        )
+        common = reasons.most_common(_REASONS_NAMED)
+        named = "; ".join(f"{why} {percent(part)}" for why, part in common if part >= min(total / 10, _LEAST))
         amount = f"{percent(total)} of the time{', estimated' * self.estimated}"
         return Share(round(total, 5), f"{amount}: {named}" if named else amount)
 
 
 def percent(share: float) -> str:
-    return "<1%" if share < 0.005 else f"{share:.0%}"
+    return "<1%" if share < _LEAST else f"{share:.0%}"
