@@ -18,18 +18,10 @@ volatile wchar_t while xor xor_eq assert offsetof NULL linux unix va_arg va_star
 blockIdx blockDim gridDim warpSize printf memcpy memset min max i j shared all_shared blocks_x block_x signals
 """
 _MATH = """
-acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv erfcx erfinv exp
-exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod frexp hypot ilogb j0 j1 jn ldexp lgamma llrint
-llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter norm norm3d norm4d normcdf
-normcdfinv pow rcbrt remainder remquo rhypot rint rnorm round rsqrt scalbln scalbn sin sincos sincospi sinh
-sinpi sqrt tan tanh tgamma trunc y0 y1 yn
+atan2 ceil copysign cos cosh exp exp2 fabs floor fma fmax fmin fmod log log2 pow rsqrt sin sinh sqrt tan tanh
 """
-_GLOBALS = """
-abs labs llabs umin umax llmin llmax ullmin ullmax isnan isinf isfinite signbit clock clock64 malloc free
-saturate all any ballot mulhi mul24 umul24 syncthreads trap brkpt std dim3 size_t ptrdiff_t clock_t
-"""
-_VECTOR = r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]"
-_BUILT_IN = re.compile(rf"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]).*|{_VECTOR}")
+"""The functions that a kernel may call, which its variables must not hide."""
+_BUILT_IN = re.compile(r"(cuda|CUDA|CU_|ptx_|mma_|atomic[A-Z]).*")
 
 
 _ROLES = {
@@ -57,8 +49,8 @@ def _allowed(name: str) -> str:
 
 
 def entry_name(symbol: str) -> str:
-    """A kernel shares its scope with everything that CUDA declares."""
-    return f"{symbol}_" if symbol in _GLOBALS.split() else _allowed(symbol)
+    """A kernel shares its scope with everything that CUDA declares, none of which ends like this."""
+    return symbol if symbol.endswith("_kernel") else f"{symbol}_kernel"
 
 
 class Names:
