@@ -81,4 +81,5 @@ def test_a_job_that_is_lost_for_good_spares_the_others(notebook):
 
     with Losing(1) as pool:
         result = notebook["twice"].tune([torch.rand(16), torch.rand(32)], executor=pool)
+    assert [record.get("TILE") for record in result.records()] == [None, 16]
     assert result.headline.endswith("1 example failed") and len(tunings.read(notebook["STORE"])) == 1

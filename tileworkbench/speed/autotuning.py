@@ -98,6 +98,13 @@ class Autotuning(Shown):
         failed = len(self.outcomes) - len(self.entries)
         return f"Autotuning of {self.name}" + f": {counted(failed, 'example')} failed" * bool(failed)
 
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each example: its entry with the settings spread out, or its `problem`."""
+        return [
+            {"problem": each} if isinstance(each, str) else {**each, **each["settings"], "problem": ""}
+            for _, each in sorted(self.outcomes.items())
+        ]
+
     def details(self) -> list[str]:
         rows, lines = [["key", "dtypes", "settings", "time", "on", ""]], []
         for number, each in sorted(self.outcomes.items()):
