@@ -165,13 +165,13 @@ def test_many_launches_give_one_explorer_and_an_edit_can_be_compared(lab):
     cell = f"%%tile --no-timing\n{KERNEL}{launches}"
     explorer = run(lab, cell)
     expect(explorer.root).to_have_count(1)
-    expect(explorer.find(".twx-facts")).to_contain_text("1,000 launches")
-    explorer.root.get_by_label("Kernel").select_option(label="blend (128)")
     expect(explorer.rows("fma")).to_contain_text("tile<128xf32>")
+    explorer.root.get_by_label("Kernel").select_option(label="blend (64)")
+    expect(explorer.find(".twx-facts")).to_contain_text("1,000 launches")
 
     explorer.notebook.edit(0, cell.replace("twice + twice", "twice - tile").replace("* 1000", "* 2"))
     explorer.notebook.run()
-    explorer.root.get_by_label("Compare with").select_option(label="vs blend (64), previous run")
+    explorer.root.get_by_label("Compare with").select_option(label="vs blend (128), previous run")
     explorer.show("front end")
     expect(explorer.rows("subf", "+")).to_have_count(1)
     expect(explorer.rows("addf", "-")).to_have_count(1)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import tileworkbench as tw
 import tileworkbench.tile as ct
 from tileworkbench import explorer, toolchain
+from tileworkbench.backends.cuda import Cuda
 
 
 def test_the_static_form_shows_stages_and_ir_without_running_the_assembler(compile_energy, monkeypatch):
@@ -62,6 +63,7 @@ def test_a_page_refers_to_nothing_outside_itself(compilation, tmp_path):
 def test_the_widget_carries_the_ir_so_that_a_busy_kernel_need_not_answer(compilation):
     widget = explorer.Explorer()
     widget.add(compilation)
+    widget._repr_mimebundle_()
     requests = [request for request, _ in json.loads(zlib.decompress(widget.preloaded))]
     assert len(requests) == len(compilation.stages) + 2
     widget.add(compilation)
@@ -85,3 +87,12 @@ def test_a_damaged_file_always_gets_a_page(compilation, data):
     damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
     page = explorer.bytecode_page(bytes(damaged), "damaged")
     assert ("Reading stopped at offset" in page) != ('"sections":' in page)
+
+
+def test_only_a_kernels_latest_specialisation_is_lowered_to_be_shown(compile_energy):
+    first, last = (compile_energy(tile=tile, backend="cuda").recompile() for tile in (16, 32))
+    with mock.patch.object(Cuda, "source", autospec=True, side_effect=Cuda.source) as source:
+        widget = explorer.Explorer([first, last])
+        html = widget._repr_mimebundle_()[0]["text/html"]
+        assert source.call_count == 1 and "energy (32)" in html and "1 more compilation" in html
+        assert widget.workspace.answer(["pane", 0, "CUDA C++", None]).text == first.cuda

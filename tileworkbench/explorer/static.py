@@ -43,10 +43,12 @@ def static_html(subjects: Subject | Iterable[Subject], budget: int = 40_000) -> 
 def workspace_html(workspace: Workspace, budget: int = 40_000) -> str:
     entries = [entry for entry in workspace.catalog(live=False)["entries"] if not entry["earlier"]]
     entries.sort(key=lambda entry: (not entry["failed"], not entry["profiles"]))
-    shown = entries[: max(1, min(_MOST_KERNELS, budget // 8_000))]
+    shown = [entry for entry in entries if not entry["deferred"]][
+        : max(1, min(_MOST_KERNELS, budget // 8_000))
+    ]
     parts = [
         _view_html(
-            workspace.views[entry["view"]], entry["label"], budget // len(shown), is_open=len(entries) == 1
+            workspace.views[entry["view"]], entry["label"], budget // len(shown), is_open=len(shown) == 1
         )
         for entry in shown
     ]

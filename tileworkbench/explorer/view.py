@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 from .. import bytecode
@@ -32,13 +33,16 @@ class View(BaseView):
         self._seen = seen = compilation.latest
         self.name, self.error = seen.name, seen.error
         self.revision = _revision(compilation)
-        functions = [stage.function for stage in seen.stages]
-        locs = [seen.loc, *(op.loc for function in functions[:1] for op in function.ops)]
+        locs = [seen.loc, *(op.loc for stage in seen.tile_stages[:1] for op in stage.function.ops)]
         self.sources = sources or Sources([*locs, seen.error.loc if seen.error else None])
-        self.listings = Listings(functions, self.sources, heat)
         for place, share in heat.by_line().items() if heat else ():
             if (index := self.sources.row_of(Loc(*place))) is not None:
                 self.sources.rows[index].heat, self.sources.rows[index].why = share
+
+    @cached_property
+    def listings(self) -> Listings:
+        """Made on first use, since that runs the back end's own stages."""
+        return Listings([stage.function for stage in self._seen.stages], self.sources, self.heat)
 
     def refreshed(self) -> View:
         """This view, or a new one if assembling has since replanned the kernel or failed."""

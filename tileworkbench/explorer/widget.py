@@ -41,6 +41,7 @@ class Explorer(anywidget.AnyWidget):
         self.workspace = Workspace()
         self._preloads: list[list[Any]] = []
         self._preloaded_views: set[int] = set()
+        self._is_displayed = False
         self._rows_left = _PRELOADED_ROWS
         for subject in as_subjects(compilations):
             self.workspace.add(subject)
@@ -74,7 +75,9 @@ class Explorer(anywidget.AnyWidget):
 
     def _state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"catalog": self.workspace.catalog(live=True)}
-        for number in self.workspace.current[:_PRELOADED_VIEWS]:
+        deferred = self.workspace.deferred
+        ready = [number for number in self.workspace.current if number not in deferred]
+        for number in ready[:_PRELOADED_VIEWS] if self._is_displayed else ():
             if number not in self._preloaded_views:
                 self._preloaded_views.add(number)
                 self._preload(number)
@@ -112,6 +115,8 @@ class Explorer(anywidget.AnyWidget):
         return {"filename": re.sub(r"\W+", "_", views[0].name) + ".html", "html": page(views)}
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._is_displayed = True
+        self.flush()
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         views = [self.workspace.views[number] for number in self.workspace.current]
         static = {"text/html": workspace_html(self.workspace), "text/plain": summary_text(views)}

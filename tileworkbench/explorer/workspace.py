@@ -81,6 +81,20 @@ class Workspace:
         """The numbers of the listed views, without those of earlier runs."""
         return [number for number, earlier in self._listed.items() if not earlier]
 
+    @property
+    def deferred(self) -> set[int]:
+        """The views that are made only on request: a kernel's earlier specialisations, if their back end
+        has stages of its own. A cell assembles just the latest, so only that one has run them."""
+        views = {n: view for n in self.current if isinstance(view := self.views[n], View)}
+        latest = {view.name: n for n, view in views.items()}
+        return {
+            n
+            for n, view in views.items()
+            if n != latest[view.name]
+            and not (view.error or view.heat)
+            and BACKENDS[str(view.compilation.backend)].lowering
+        }
+
     def catalog(self, *, live: bool) -> dict[str, Any]:
         """The list of views, and what can be asked for. Only a `live` explorer can compile variants."""
         self.refresh()
@@ -91,12 +105,14 @@ class Workspace:
                 labels = dict(zip(compiled, distinct_labels(list(compiled.values()))))
                 for n, view in views.items():
                     self._labels[n] = labels.get(n, view.name) + (", previous run" if earlier else "")
+            deferred = self.deferred
             entries = [
                 {
                     "view": n,
                     "label": self._labels[n],
                     "launches": self._launches[n],
                     "profiles": self._profiles[n],
+                    "deferred": n in deferred,
                     "earlier": earlier,
                     "failed": self.views[n].error is not None,
                 }

@@ -78,7 +78,7 @@ export class App {
     const { entries } = this.catalog;
     const profiled = entries.filter((entry, i) => known[i] && known[i].profiles !== entry.profiles);
     profiled.forEach((entry) => this.store.forget?.(entry.view));
-    const current = entries.filter((entry) => !entry.earlier);
+    const current = entries.filter((entry) => !entry.earlier && !entry.deferred);
     const entry =
       current.find((each) => each.failed && entries.indexOf(each) >= known.length) ??
       (this.listed < 0 ? (current.find((each) => each.profiles) ?? current[0]) : profiled[0]);

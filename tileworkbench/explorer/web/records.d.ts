@@ -152,6 +152,8 @@ interface Entry {
   launches: number;
   /** How many profiles it has been given. */
   profiles: number;
+  /** Its answers are not sent unasked. */
+  deferred: boolean;
   earlier: boolean;
   failed: boolean;
 }
