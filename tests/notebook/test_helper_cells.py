@@ -1,5 +1,6 @@
 """A fault in a helper is placed in the cell that defines it, as that cell was typed."""
 
+import re
 import textwrap
 
 import pytest
@@ -35,8 +36,10 @@ def test_the_helpers_cell_and_line_are_named(run, shell, typed):
     run(typed)
     ran = run(USE)
     line, text = next((n, text) for n, text in enumerate(typed.split("\n"), 1) if "missing" in text)
-    assert f'File "<cell {number}>", line {line}, in scaled' in ran.text
-    (source,) = (each for each in ran.run["sources"] if each["file"] == f"<cell {number}>")
+    # An earlier shell in this process may have had a cell of the same number.
+    named = re.search(rf'File "(<cell {number}(, run \d+)?>)", line {line}, in scaled', ran.text)
+    assert named, ran.text
+    (source,) = (each for each in ran.run["sources"] if each["file"] == named[1])
     assert typed.rstrip().endswith(source["text"])
     ((marked, start, end, *_),) = (span for span in source["spans"] if span[3] == "error")
     assert source["text"].split("\n")[marked - source["firstLine"]] == text and text[start:end] == "missing"
