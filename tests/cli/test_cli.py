@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import tileworkbench as tw
 from tileworkbench import cli, toolchain
 
 SCRIPT = """\
@@ -85,7 +86,8 @@ def test_doctor_says_what_to_do(capsys, monkeypatch, tmp_path):
     assert cli.main(["doctor"]) == 1
     report = capsys.readouterr().out
     assert "pip install 'nvidia-cuda-tileiras" in report and "Set TILEWORKBENCH_CACHE_DIR" in report
-    assert "A test kernel ran on the interpreter" in report
+    # Without tileiras, a GPU still has our own back end.
+    assert f"A test kernel ran on the {'GPU' if tw.device() == 'cuda' else 'interpreter'}" in report
 
 
 def test_tutorials_are_copied_and_opened_and_edits_are_kept(tmp_path, monkeypatch):

@@ -2,7 +2,8 @@
 
 import warnings
 
-from ..ir import Function, Trait
+from ..analysis.divisibility import Divisibility
+from ..ir import Function, Trait, ops
 from ..ir.errors import TileUnsupportedFeatureError
 from ..passes import Context, Remark
 from .cuda import Cuda
@@ -18,6 +19,14 @@ ARCHITECTURES = tuple(
 _LARGEST_TILE = 1 << 18
 
 
+def _transposes_ragged_rows(function: Function) -> bool:
+    if not any(op.spec is ops.permute and op.result.type.element.bits <= 16 for op in function.ops):
+        return False
+    divisors = Divisibility(function)
+    views = (op for op in function.ops if op.spec is ops.make_tensor_view)
+    return any(divisors[stride] == 1 for view in views for stride in view["strides"])
+
+
 def preferred(function: Function, context: Context) -> tuple[str, str]:
     """The back end that should give the faster code, and the reason, to follow "because"."""
     if not context.planning:
@@ -28,7 +37,9 @@ def preferred(function: Function, context: Context) -> tuple[str, str]:
         return "tileiras", "it multiplies matrices faster, with the newer tensor-core instructions"
     if any(getattr(value.type, "size", 0) > _LARGEST_TILE for op in function.ops for value in op.results):
         return "tileiras", "a tile is too large for the registers of a cluster"
-    return "cuda", "with no matrix product, memory is likely to bound the kernel, and its accesses are wider"
+    if _transposes_ragged_rows(function):
+        return "tileiras", "it is faster at transposing narrow elements whose rows are not aligned"
+    return "cuda", "the kernel has no matrix product, and this back end streams memory faster"
 
 
 def choose(

@@ -11,7 +11,6 @@ from functools import cache
 from operator import itemgetter
 
 from ....ir import Function, Op, Value, ops
-from ..tuning import knob
 from . import fragments
 from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, vectors
 from .layout import LANE_BITS, BitMap, Layout, axis_bits, bits_below, inverse, log2
@@ -21,7 +20,7 @@ from .work import instructions
 
 _ITERATIONS = 8
 """What a loop is taken to multiply a cost by."""
-_BARRIER = 24
+_BARRIER, _ALONG = 24, 3
 _REFUSED = 1e18
 
 Family = dict[Value, BitMap]
@@ -40,7 +39,8 @@ def arrangements(order: Sequence[int], run: int, near: int, combined: set[int], 
     start, rest, count = order[:run], order[run:], log2(threads)
     lanes = min(count, LANE_BITS)
     splits = [rest]
-    if not run and (along := min(knob("ALONG", 0), max(len(rest) - count, 0))):
+    # Without vectors, a warp that goes on along its row finishes the sectors that it has begun.
+    if not run and (along := min(_ALONG, max(len(rest) - count, 0))):
         splits.insert(0, [*rest[:lanes], *rest[lanes + along :], *rest[lanes : lanes + along]])
     for fixed in {min(max(near - run, 0), lanes), lanes} if combined else ():
         splits.append([*rest[:fixed], *sorted(rest[fixed:], key=combined.__contains__)])

@@ -28,7 +28,7 @@ class Planned(Function):
 
 
 def team_for(function: Function, context: Context, steps: Steps) -> Team:
-    return choose_team(function, steps, number_of(context.arch), len(context.spills))
+    return choose_team(function, steps, number_of(context.arch), context.spills)
 
 
 def plan(function: Function, context: Context) -> Planned:

@@ -1,11 +1,11 @@
 """How many threads work on one tile block, and how many tile blocks share a CUDA block."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....analysis.flow import Analysis
 from ....ir import Function, Op, Trait, Value, ops
 from ....ir.thread_ops import ANY_SKEW, WARP
-from ..tuning import knob
 from . import fragments
 from .coalescing import element_bytes, is_access, vectors
 from .layout import log2
@@ -17,8 +17,12 @@ from .work import HEAVY, instructions_per_element
 MOST_THREADS, MOST_CLUSTER = 1024, 8
 _FULL_BLOCK = 128
 """Smaller CUDA blocks start too slowly, and too few of them fit on a processor."""
+_LARGE_BLOCK = 512
+"""The most threads with which one CUDA block can load while the others on its processor store."""
 _CLUSTERED = 256
 """The threads of each CUDA block in a cluster, so that several of them share a processor."""
+_SMALL_SPILL = 256
+"""Up to these bytes, a product loses less to a spill than to smaller fragments."""
 
 
 class Team(NamedTuple):
@@ -120,26 +124,26 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
         return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
     if last_passes(function):
         reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
-        return min(work.largest // knob("AGAINEACH", 8), knob("AGAIN", 512)), reason
+        return min(many, _LARGE_BLOCK), reason
     if work.combines:
-        threads = max(work.largest // knob("COMBINE", 32), min(many, _FULL_BLOCK) * work.looped)
+        threads = max(work.largest // 32, min(many, _FULL_BLOCK) * work.looped)
         return threads, "the fewer threads share a row, the less they have to exchange"
     if work.looped:
         return many, "the loop keeps several iterations' loads in flight"
-    each = max(32 >> log2(work.loaded), 8) if work.in_vectors else knob("SCALAR", 8)
+    each = max(32 >> log2(work.loaded), 8) if work.in_vectors else 8
     return min(
-        work.largest // each, max(512 if work.in_vectors else MOST_THREADS, work.largest // 32)
+        work.largest // each, max(_LARGE_BLOCK if work.in_vectors else MOST_THREADS, work.largest // 32)
     ), "that keeps enough loads in flight to cover the memory's latency"
 
 
-def choose_team(function: Function, steps: Steps, target: int, spills: int) -> Team:
-    """`spills` counts the earlier teams whose registers spilled."""
+def choose_team(function: Function, steps: Steps, target: int, spills: Sequence[int]) -> Team:
+    """`spills` has the bytes that each earlier team spilled. Each doubles the threads."""
     products = [op for op in function.ops if op.spec.has(Trait.PRODUCT)]
     if on_cores := [op for op in products if fragments.on_tensor_cores(op, target)]:
-        return _for_products(on_cores, spills)
+        return _for_products(on_cores, sum(spilled > _SMALL_SPILL for spilled in spills))
     work = _Workload(function, steps)
     threads, reason = _threads(function, work)
-    if (threads := threads << spills) < WARP:
+    if (threads := threads << len(spills)) < WARP:
         # Neighbouring lanes should still read whole lines of memory together.
         threads = min(max(threads, 8), work.largest) if _may_share_a_warp(function) else WARP
     # One CUDA block on a processor cannot load while it computes, which matters if there is much to compute.

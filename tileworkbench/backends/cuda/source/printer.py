@@ -13,7 +13,6 @@ from ...machine_code import AssemblyLine, LaunchShape
 from ..layouts.relations import UNROLLED, made_by
 from ..threads.lowering import Threaded
 from ..threads.products import INNER_LOOP
-from ..tuning import knob
 from . import output
 from .code import ALIASES, Code, Register
 from .expressions import c_type, literal, number_in, read_integer, tight
@@ -88,9 +87,7 @@ class _Printer:
         self._block(Block((), self.function.body.ops[:-1]), {})
 
         cluster = f"__cluster_dims__({shape.cluster}) " * (shape.cluster > 1)
-        least = max(knob("RESIDENT", 1024 * (shape.cluster > 1)) // shape.threads, 0)
-        bounds = f"__launch_bounds__({shape.threads}{f', {least}' * bool(least)})"
-        head = [f'extern "C" __global__ void {cluster}{bounds} {self.entry}(']
+        head = [f'extern "C" __global__ void {cluster}__launch_bounds__({shape.threads}) {self.entry}(']
         head += [
             f"    {', '.join(params[k : k + 5])}{',' * (k + 5 < len(params))}"
             for k in range(0, len(params), 5)

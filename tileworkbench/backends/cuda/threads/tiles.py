@@ -15,7 +15,6 @@ from ..layouts.plan import Planned
 from ..layouts.relations import computed_anywhere, loop_depths
 from ..layouts.streams import last_passes
 from ..target import number_of, shared_limit
-from ..tuning import knob
 from .emitter import Emitter
 from .shared import Buffer, Shared
 
@@ -41,9 +40,7 @@ class Tiles(Emitter):
         signals = function.team.cluster > 1 and not any(loop_depths(function.body).values())
         self.shared = Shared(self, shared_limit(self.target), signals)
         self.free = computed_anywhere(function)
-        self.last_passes = {
-            op for op in last_passes(function) if knob("EVICT", 3) & (1 + (op.spec is ops.store_ptr_tko))
-        }
+        self.last_passes = last_passes(function)
         self.buffers: dict[Value, Buffer] = {}
         """The tiles that are in shared memory, and in no registers."""
         self._held: ChainMap[Value, tuple[Held, ...]] = ChainMap()

@@ -15,7 +15,6 @@ from ..layouts.plan import plan
 from ..layouts.relations import UNROLLED
 from ..layouts.steps import ZERO, Low, Steps
 from ..layouts.work import HEAVY, instructions_per_element
-from ..tuning import knob
 from .shapes import resized, stretched
 
 _MOST_CHUNKS = 8
@@ -66,7 +65,7 @@ def trim(function: Function, context: Context) -> Function:
     tests = _row_tests(function, Steps(function))
     length = max((length for _, length in tests.values()), default=0)
     tests = {op: test for op, test in tests.items() if test[1] == length}
-    if not tests or instructions_per_element(function, length) < knob("TRIM", HEAVY):
+    if not tests or instructions_per_element(function, length) < HEAVY:
         return function
     if (chunks := _chunks(function, context, length)) < 4:
         return function

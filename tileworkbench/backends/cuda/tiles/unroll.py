@@ -12,7 +12,6 @@ from ..layouts.layout import log2
 from ..layouts.plan import team_for
 from ..layouts.steps import Steps
 from ..layouts.streams import last_passes
-from ..tuning import knob
 from .ahead import ahead_of, early_loads, has_loops, runs_straight, trip_count
 from .shapes import both, stretched
 
@@ -50,6 +49,13 @@ def unroll_short_loop(op: Op, rewriter: Rewriter) -> Replacement:
         carried = end.operands
     rewriter.note(f"The loop's {len(counters)} iterations are written out")
     return carried
+
+
+def _bytes_in_flight(loop: Op, function: Function) -> int:
+    """For one thread. More would take registers from other blocks, which hide latency as well."""
+    if last_passes(function):
+        return 32
+    return 64 if any(op.spec.has(Trait.WRITES) for op in loop.regions[0].walk()) else 128
 
 
 def _depth(loads: list[Op], loop: Op, threads: int, in_flight: int) -> int:
@@ -114,8 +120,7 @@ def unroll(function: Function, context: Context) -> Function:
             if any(inner.spec is ops.load_ptr_tko for inner in op.regions[0].walk()):
                 return rewriter.decline("No load can start early: each waits for an earlier iteration")
             return None
-        stores = any(inner.spec.has(Trait.WRITES) for inner in op.regions[0].walk())
-        in_flight = knob("FLIGHT2", 32) if last_passes(unrolled) else 64 if stores else 128
+        in_flight = _bytes_in_flight(op, unrolled)
         if (depth := _depth(loads, op, threads, in_flight >> len(context.spills))) == 1:
             return rewriter.decline("One iteration's loads already keep enough bytes in flight")
         rewriter.note(f"The loads of {depth} iterations start together")
