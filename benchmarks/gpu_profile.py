@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_profile.py [--backend NAME] [--only REGEX] [--save FOLDER]
 
-It needs a GPU and `ncu`. `--save` writes the profiles, which is how those of tests/speed/recorded were made.
+It needs a GPU and `ncu`. `--save` writes the profiles, which is how those of the tests were made.
 """
 
 import argparse

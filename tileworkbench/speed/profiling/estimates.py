@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tileworkbench import interpreter, runtime
-from tileworkbench.analysis.outline import outline
+from tileworkbench.analysis.outline import is_arithmetic, outline
 from tileworkbench.compiler import Compilation
 from tileworkbench.display.text import counted
 from tileworkbench.interpreter.access import Access, verb
@@ -46,6 +46,8 @@ _COSTS = {
     "atan2": 40,
 }  # fmt: skip
 """About how many instructions an element takes, where that is more than one or two."""
+FLOAT64 = 8
+"""How much longer it takes than float32: twice on an H100, and 64 times on a consumer GPU."""
 _PRODUCTS = (ops.mmaf, ops.mmai, ops.mmaf_scaled)
 _SHUFFLING = {ops.reduce: 2, ops.scan: 4, ops.permute: 2}
 
@@ -137,6 +139,8 @@ def _worked_on(op: Op) -> types.TileType | None:
 
 def _cost(op: Op, fast_math: bool) -> int:
     cost = _COSTS.get(op.spec.name, 1)
+    if is_arithmetic(op) and op.result.type.element is types.f64:
+        return cost * FLOAT64
     approximates = (
         cost > 1 and op.result.type.element is types.f32 and (fast_math or op.get("rounding") == "approx")
     )
@@ -156,7 +160,7 @@ def _arithmetic(op: Op, fast_math: bool) -> tuple[float, float]:
     if op.spec.has(Trait.READS | Trait.WRITES):
         each = 0.25
     elif op.spec.has(Trait.ELEMENTWISE):
-        each = _cost(op, fast_math) * (4 if tile.element is types.f64 else 1)
+        each = _cost(op, fast_math)
     else:
         each = _SHUFFLING.get(op.spec, 0)
     instructions = each * max(tile.size / WARP, 1)

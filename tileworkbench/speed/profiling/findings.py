@@ -59,6 +59,16 @@ class _Launch:
         issuing = self.evidence.issuing or 0
         return max(own, issuing * self.issued.get(site, 0) if issuing >= limits.BOUND else 0)
 
+    def part_of_line(self, number: int) -> float:
+        """A site's part of its line's arithmetic, by estimate: machine code mixes a line's expressions."""
+        own = self.sites[number]
+        line = {
+            other: site.arithmetic_cycles
+            for other, site in enumerate(self.sites)
+            if (site.file, site.line, site.callers) == (own.file, own.line, own.callers)
+        }
+        return sum(map(self.computing, line)) * own.arithmetic_cycles / (sum(line.values()) or 1)
+
     def found(
         self, kind: str, weights: dict[int, float], message: str | Callable[[int], str]
     ) -> Iterator[Finding]:
@@ -130,7 +140,11 @@ def _contended(launch: _Launch) -> Iterator[Finding]:
 def _spilling(launch: _Launch) -> Iterator[Finding]:
     spilled = launch.evidence.spill_bytes
     message = f"the tiles do not fit in registers, so each thread keeps {spilled:,} bytes in memory."
-    return launch.found("spill", launch.waiting(sass.SPILLS) if spilled else {}, message)
+    weights = launch.waiting(sass.SPILLS) if spilled else {}
+    products = [number for number, site in enumerate(launch.sites) if site.is_product]
+    if products:  # it is their accumulators that fill the registers, whichever line gets the spill code
+        weights = {max(products, key=lambda number: weights.get(number, 0)): sum(weights.values())}
+    return launch.found("spill", weights, message)
 
 
 def _small_grid(launch: _Launch) -> Iterator[Finding]:
@@ -155,9 +169,7 @@ def _slow_math(launch: _Launch) -> Iterator[Finding]:
         return f"`{site.op}` takes about {site.cost} instructions an element{rounded}."
 
     weights = {
-        number: launch.computing(number)
-        for number, site in enumerate(launch.sites)
-        if site.is_costly or (site.element == "f64" and not site.is_product)
+        number: launch.part_of_line(number) for number, site in enumerate(launch.sites) if site.is_costly
     }
     return launch.found("slow-math", weights, message)
 
