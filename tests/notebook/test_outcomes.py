@@ -61,12 +61,13 @@ def test_an_interrupt_keeps_the_checks_so_far(run, double, factor, outcome):
 
 def test_a_kernel_that_prints_without_end_is_cut_short(run):
     ran = run("""%%tile --timeout 0.5 --expect-failure
+import numpy as np
 @ct.kernel
-def chatter(n):
+def chatter(n, on_the_cpu):
     for i in range(n):
         ct.print(i)
 try:
-    ct.launch(None, (64,), chatter, (2**30,))
+    ct.launch(None, (64,), chatter, (2**30, np.zeros(1)))
 finally:
     print("from the host")
 """)

@@ -1,7 +1,7 @@
-"""The check of one launch that runs on copies of its arguments, with poison in its outputs."""
+"""Runs one launch with poison in its outputs, and records the evidence for its check."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,9 +9,6 @@ import torch
 from tileworkbench import runtime
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.checking.evidence import Evidence
-from tileworkbench.checking.judging import judge
-from tileworkbench.checking.references import Expected
-from tileworkbench.checking.result import Check
 from tileworkbench.checking.writers import names_of
 from tileworkbench.runtime import sandbox
 
@@ -43,15 +40,3 @@ def poisoned_outputs(launch: runtime.Launch, partial: bool) -> Iterator[Evidence
         else:
             effects.before.pop(name, None)
     evidence.after(launch)
-
-
-def check_launch(
-    kernel: Any, grid: Sequence[int], args: Sequence[Any], expected: Expected, zero: Collection[str] = ()
-) -> Check:
-    """Checks a launch on copies of `args`. The arrays named in `zero`, which it adds into, start as zeros."""
-    launch = runtime.prepare(kernel, grid, sandbox.copy(args))
-    for name in zero:
-        launch.tensors[name].zero_()
-    with poisoned_outputs(launch, expected.criteria.partial) as evidence:
-        runtime.launch(None, grid, kernel, launch.args)
-    return judge(None, expected, evidence)
