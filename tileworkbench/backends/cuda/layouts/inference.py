@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from operator import itemgetter
 
-from ....ir import Function, Op, Value, ops
+from ....ir import Function, Op, Trait, Value, ops
 from . import fragments
 from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, vectors
 from .layout import LANE_BITS, BitMap, Layout, axis_bits, bits_below, inverse, log2
@@ -61,9 +61,7 @@ class Inference:
         self._free = computed_anywhere(function)
         self._depths = loop_depths(function.body)
         self._products = [
-            op
-            for op in function.ops
-            if op.spec in (ops.mmaf, ops.mmai) and fragments.on_tensor_cores(op, target)
+            op for op in function.ops if op.spec.has(Trait.PRODUCT) and fragments.on_tensor_cores(op, target)
         ]
         self._ties: dict[Value, list[Tie]] = defaultdict(list)
         for tie in ties(function):
@@ -102,7 +100,7 @@ class Inference:
             op: family[value]
             for value in family
             for op in self.function.users.get(value, ())
-            if op.spec in (ops.reduce, ops.scan)
+            if op.spec.has(Trait.COMBINES)
         }
         combined = {
             inverse(bits)[bit]

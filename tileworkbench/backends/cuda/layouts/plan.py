@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ....ir import Function, Op, Value, ops
+from ....ir import Function, Op, Trait, Value
 from ....ir.thread_ops import ANY_SKEW
 from ....passes import Context, Pass
 from ....passes.base import count
@@ -61,7 +61,7 @@ def choose_layouts(function: Function, context: Context) -> Function:
             if is_access(op):
                 held = layout.describe(op["pointers"].type.shape).capitalize()
                 context.choice(op, f"{held}. {_explain_access(op, layout, planned.steps)}")
-            elif op.spec in (ops.mmaf, ops.mmai):
+            elif op.spec.has(Trait.PRODUCT):
                 context.choice(op, f"Of the accumulator, {layout.describe(op.result.type.shape)}")
     return planned
 

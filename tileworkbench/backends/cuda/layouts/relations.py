@@ -68,7 +68,7 @@ def _ties_of(op: Op) -> Iterator[Tie]:
         yield from _same(op.results[-1], op.operands + op.results, op["pointers"].type.size, op)
     elif spec.has(Trait.ELEMENTWISE) or spec in (ops.assume, ops.scan):
         yield from _same(op.result, op.operands + op.results[1:], size_of(op.result), op)
-    elif spec in (ops.mmaf, ops.mmai):
+    elif spec.has(Trait.PRODUCT):
         yield from _same(op.result, [op["acc"]], size_of(op.result), op)
     elif spec in REARRANGING:
         yield Tie(op.result, op["source"], source_bits(op), op)

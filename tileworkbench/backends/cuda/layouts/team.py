@@ -21,6 +21,8 @@ _LARGE_BLOCK = 512
 """The most threads with which one CUDA block can load while the others on its processor store."""
 _CLUSTERED = 256
 """The threads of each CUDA block in a cluster, so that several of them share a processor."""
+_ACCUMULATED = 128
+"""The most elements of accumulators for one thread, which leaves registers for the operands."""
 _SMALL_SPILL = 256
 """Up to these bytes, a product loses less to a spill than to smaller fragments."""
 
@@ -78,9 +80,8 @@ def _suits_a_cluster(function: Function) -> bool:
 
 
 def _for_products(products: list[Op], spills: int) -> Team:
-    accumulator = max(op.result.type.size for op in products)
-    carried = sum(op.result.type.size for op in products)
-    threads = max(min(accumulator // 128, 4 * WARP), WARP, 1 << log2(carried - 1 or 1) + 1 >> 7)
+    accumulators = sum(op.result.type.size for op in products)
+    threads = max((2 << log2(accumulators - 1)) // _ACCUMULATED, WARP)
     reason = "each warp keeps its part of the accumulator in registers"
     return Team(min(threads << spills, MOST_THREADS), 1, reason)
 

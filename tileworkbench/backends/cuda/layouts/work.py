@@ -14,7 +14,7 @@ _INSTRUCTIONS = {
 
 def instructions(op: Op) -> int:
     """For each element that `op` computes or combines."""
-    if op.spec in (ops.reduce, ops.scan):
+    if op.spec.has(Trait.COMBINES):
         return sum(map(instructions, op.regions[0].ops)) * (3 if op.spec is ops.scan else 1)
     return _INSTRUCTIONS.get(op.spec, int(op.spec.has(Trait.ELEMENTWISE)))
 

@@ -52,9 +52,7 @@ def only_multiplied(value: Value, function: Function, target: int) -> bool:
     return all(
         only_multiplied(op.result, function, target)
         if op.spec in REARRANGING
-        else op.spec in (ops.mmaf, ops.mmai)
-        and value is not op["acc"]
-        and fragments.on_tensor_cores(op, target)
+        else op.spec.has(Trait.PRODUCT) and value is not op["acc"] and fragments.on_tensor_cores(op, target)
         for op in function.users.get(value, ())
     )
 

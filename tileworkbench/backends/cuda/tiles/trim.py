@@ -5,7 +5,7 @@ iteration that fits. NVRTC unrolls that loop. In each copy the masks of the last
 so their loads and stores go, and what was computed from equal padding is computed once.
 """
 
-from ....ir import Block, Builder, Function, Op, Value, ops, types
+from ....ir import Block, Builder, Function, Op, Trait, Value, ops, types
 from ....ir.edit import with_body
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
@@ -59,8 +59,8 @@ def _chunks(function: Function, context: Context, length: int) -> int:
 
 
 def trim(function: Function, context: Context) -> Function:
-    straight = not any(op.regions and op.spec not in (ops.reduce, ops.scan) for op in function.ops)
-    if not straight or not any(map(is_access, function.ops)) or any(op.get("acc") for op in function.ops):
+    unsuited = any(op.spec is ops.if_ or op.spec.has(Trait.LOOP | Trait.PRODUCT) for op in function.ops)
+    if unsuited or not any(map(is_access, function.ops)):
         return function
     tests = _row_tests(function, Steps(function))
     length = max((length for _, length in tests.values()), default=0)
@@ -69,7 +69,13 @@ def trim(function: Function, context: Context) -> Function:
         return function
     if (chunks := _chunks(function, context, length)) < 4:
         return function
+    return _copied(function, context, tests, length, chunks)
 
+
+def _copied(
+    function: Function, context: Context, tests: dict[Op, tuple[Value, int]], length: int, chunks: int
+) -> Function:
+    """In the copy for one `length`, positions are `sure` to pass the tests up to a chunk before it."""
     head, chunk = Builder(function.loc, UNROLLED), length // chunks
     sizes = list(dict.fromkeys(size for size, _ in tests.values()))
     bound, inner = Value(_INDEX, "length"), Builder(function.loc, UNROLLED)

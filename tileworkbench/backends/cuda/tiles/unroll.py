@@ -23,7 +23,7 @@ def _copy(part: Sequence[Op], copies: dict[Value, Value], rewriter: Rewriter) ->
 
 
 def _multiplies(loop: Op) -> bool:
-    return any(op.spec in (ops.mmaf, ops.mmai) for op in loop.regions[0].walk())
+    return any(op.spec.has(Trait.PRODUCT) for op in loop.regions[0].walk())
 
 
 @rule(ops.for_)
