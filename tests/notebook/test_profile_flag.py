@@ -7,6 +7,8 @@ import tileworkbench as tw
 CELL = """
 import torch
 
+pytestmark = pytest.mark.xdist_group("profiler")
+
 @ct.kernel
 def column(x, out):
     tile = ct.load(x, (0, ct.bid(0)), (256, 1))

@@ -39,6 +39,7 @@ def reports(notebook):
     return [cell for cell in code_cells(notebook) if cell.source.startswith("%%tile")]
 
 
+@pytest.mark.xdist_group("profiler")
 def test_they_give_their_stored_outputs():
     result = nbval(*NOTEBOOKS)  # in one go, since nbval takes seconds to start
     cells = sum(len(code_cells(nbformat.read(path, as_version=4))) for path in NOTEBOOKS)

@@ -38,12 +38,16 @@ class BaseView(ABC):
 
     name: str
     sources: Sources
-    listings: Listings
     error: Exception | None
     heat: Heat | None = None
 
     def __init__(self) -> None:
         self._panes: dict[str, Pane] = {}
+
+    @property
+    @abstractmethod
+    def listings(self) -> Listings:
+        """The IR of each stage."""
 
     @cached_property
     def stages(self) -> list[StageSummary]:

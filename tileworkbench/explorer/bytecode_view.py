@@ -33,8 +33,12 @@ class BytecodeView(BaseView):
         functions = self.module.functions if self.module else []
         # The file may come from anywhere, so the paths in its debug information are never opened.
         self.sources = Sources((op.loc for function in functions for op in function.ops), read=False)
-        self.listings = Listings(list(functions), self.sources)
+        self._listings = Listings(list(functions), self.sources)
         self._kernels = {f"@{function.name}": i for i, function in enumerate(functions)}
+
+    @property
+    def listings(self) -> Listings:
+        return self._listings
 
     @property
     def opening(self) -> str:

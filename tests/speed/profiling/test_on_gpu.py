@@ -6,7 +6,7 @@ import torch
 import tileworkbench as tw
 import tileworkbench.tile as ct
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("profiler")]  # a GPU has only one
 
 
 @ct.kernel
