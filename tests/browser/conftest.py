@@ -143,6 +143,12 @@ class Lab:
         notebook.open(kernel={"name": "python3"} if own_kernel else {"id": self._kernel_id})
         return notebook
 
+    def open_saved(self, path):
+        """Open a notebook that lies in `root`, with no kernel."""
+        notebook = Notebook(self, path)
+        notebook.open(kernelPreference={"shouldStart": False, "canStart": False})
+        return notebook
+
     def theme(self, name):
         """Switch to the "light" or the "dark" theme."""
         theme = f"JupyterLab {name.title()}"

@@ -1,6 +1,8 @@
 """The extension, driven through real JupyterLab."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -125,6 +127,27 @@ def test_a_reopened_notebook_shows_the_static_report_and_its_underlines(lab, ker
     expect(cell.locator(".tw-output .jp-RenderedHTML")).to_contain_text("fma")
     expect(cell.locator(".tw-underline").first).to_be_visible()
     assert not re.search(WIDGET_TROUBLE, cell.inner_text())
+
+
+def test_a_notebook_saved_by_the_first_release_opens_whole(lab):
+    """The file holds two cells of that release's first tutorial. Never run it again."""
+    saved = Path(__file__).with_name("first_release.ipynb")
+    shutil.copy(saved, lab.root)
+    notebook = lab.open_saved(saved.name)
+    passed, refused = notebook.cell(0), notebook.cell(1)
+    expect(passed.locator(".tw-verdict")).to_contain_text("The result of add matches the reference")
+    expect(passed.get_by_text("load_view_tko").last).to_be_visible()
+    expect(passed.locator(".jp-RenderedImage img")).to_be_visible()
+    expect(notebook.hover(0, "ct.store")).to_contain_text("The store goes through a view")
+    expect(refused.locator(".tw-error.tw-underline").first).to_be_visible()
+    expect(notebook.hover(1, "ct.load")).to_contain_text("must be a power of 2, not 1000")
+    assert not re.search(WIDGET_TROUBLE, passed.inner_text())
+
+    notebook.activate(0)
+    lab.command("tileworkbench:show-runs")
+    expect(lab.page.locator(".tw-runs .tw-run-outcome")).to_have_text(["PASSED"])
+    expect(lab.page.locator(".tw-runs .tw-timing-value").first).to_contain_text("142 µs")
+    lab.page.evaluate("jupyterapp.shell.collapseRight()")
 
 
 @pytest.fixture(scope="module")
