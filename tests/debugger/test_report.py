@@ -157,6 +157,17 @@ def test_a_comment_waives_its_kind_and_hides_no_other_race():
         tw.debug(misspelt, (3,), (np.zeros(8, np.int32),))
 
 
+def test_a_slip_in_the_brackets_does_not_waive_every_kind():
+    @ct.kernel
+    def flags(out):
+        ct.scatter(out, 0, 1 // ct.bid(0))  # tw: waive [race]
+        ct.scatter(out, 1, 2 // ct.bid(0))  # tw: waive[race
+
+    report = tw.debug(flags, (3,), (np.zeros(8, np.int32),))
+    assert [finding.kind for finding in report.findings] == ["undefined-arithmetic"] * 2
+    assert {finding.kind for finding in report.waived} == {"race"}
+
+
 @ct.kernel
 def slow(out, divisor):
     ct.scatter(out, 0, 1 // divisor)

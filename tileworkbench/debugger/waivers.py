@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from ..ir import Loc
 from .findings import KINDS, Finding
 
-_COMMENT = re.compile(r"#\s*tw:\s*waive\b(?:\[([^\]]*)\])?")
+_COMMENT = re.compile(r"#\s*tw:\s*waive\b(?:\s*\[([^\]]*))?")
+"""Loose about the brackets, since a slip in them must not widen a waiver to every kind."""
 
 
 class Waivers:
