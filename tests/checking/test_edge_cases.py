@@ -34,6 +34,16 @@ def test_wrong_padding_shows_on_ragged_sizes(kernels, randn):
     assert tw.check_awkward(kernels.softmax, (8,), args, lambda x: x.softmax(1), keep=[32]).passed
 
 
+def test_undefined_padding_that_only_ragged_sizes_reach_is_suspect(randn):
+    @ct.kernel
+    def total(x, out):
+        ct.store(out, (0,), ct.sum(ct.load(x, (0,), (32,)), keepdims=True))
+
+    result = tw.check_awkward(total, (1,), (randn(32), randn(1)), lambda x: x.sum()[None])
+    assert result.status == "suspect" and "Undefined padding in total" in result.summary
+    assert {case.kind for case in result.cases if case.doubts} == {"ragged", "size one"}
+
+
 def test_a_wrapper_that_rounds_its_grid_down_fails(kernels, randn):
     def add(x, y):
         out = torch.empty_like(x)

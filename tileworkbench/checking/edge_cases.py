@@ -45,7 +45,7 @@ class AwkwardCheck(Shown):
 
     @property
     def doubts(self) -> Sequence[str]:
-        return self.cases[0].doubts
+        return list(dict.fromkeys(doubt for case in self.cases for doubt in case.doubts))
 
     @property
     def headline(self) -> str:
@@ -62,7 +62,7 @@ class AwkwardCheck(Shown):
         return [*case_table(self.cases), *([] if first is None else first.details()), *self.notes]
 
     def _first_check(self) -> Check | None:
-        return (self.failures or self.cases)[0].check
+        return (self.failures or [case for case in self.cases if case.doubts] or self.cases)[0].check
 
     def figure(self) -> "Figure | None":
         """The error map of the first failed case."""

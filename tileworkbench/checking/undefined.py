@@ -10,6 +10,8 @@ from tileworkbench.checking.effects import arguments_before, effects_of
 from tileworkbench.checking.objections import Objection
 from tileworkbench.runtime import sandbox
 
+UNDEFINED_PADDING = "undefined padding that reaches the result"
+
 
 def about_undefined(launch: runtime.Launch) -> Iterator[Objection]:
     rivals = _rivals(launch)
@@ -19,7 +21,7 @@ def about_undefined(launch: runtime.Launch) -> Iterator[Objection]:
         return
     for finding in debugger.undefined_padding(launch):
         line = f"Undefined padding in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
-        yield Objection("undefined padding that reaches the result", line, explains=True)
+        yield Objection(UNDEFINED_PADDING, line, explains=True)
     if rivals and _order_matters(launch, rivals):
         line = f"Blocks {rivals[0]} and {rivals[1]} of {launch.name} store different values to the same tile."
         yield Objection("blocks that race to store one tile", f"{line} Either may win.", explains=True)
