@@ -25,7 +25,7 @@ def test_reading_what_other_threads_stored_needs_one(agrees, count):
         ct.store(out, 0, ct.gather(x, 4095 - ct.arange(4096, dtype=ct.int32)))
 
     x = torch.zeros(4096, dtype=torch.int32)
-    assert count(agrees(reverse, (1,), x, x.clone()), thread_ops.barrier) == 1
+    assert count(agrees(reverse, (1,), x, x.long()), thread_ops.barrier) == 1
 
 
 def test_a_lock_protects_a_tile(agrees):
@@ -99,3 +99,31 @@ def test_the_interpreter_finds_a_copy_that_is_read_too_soon():
     )
     with pytest.raises(interpreter.Fault, match="still on its way"):
         interpreter.run(hasty, (1,), *runtime.host_arguments(square, args))
+
+
+@ct.kernel
+def bump(x, out, old, new):
+    number = ct.load(old, ct.bid(0), (1,))
+    ct.store(new, ct.bid(0), number + 1)
+    ct.store(out, ct.bid(0), ct.load(x, ct.bid(0), (8192,)) * number)
+
+
+@ct.kernel
+def less_first(x, out):
+    ct.store(out, ct.bid(0), ct.load(x, ct.bid(0), (8192,)) - ct.load(x, ct.bid(0) * 8192, (1,)))
+
+
+def test_a_store_waits_for_threads_that_may_be_reading_its_array_under_another_name(count):
+    x = torch.empty(8192, device="meta")
+    for kernel, args in (bump, (x,) * 4), (less_first, (x, x)):
+        assert count(tw.compile(kernel, args, backend="cuda"), thread_ops.barrier) == 1
+
+
+@pytest.mark.gpu
+def test_work_in_place_is_safe_with_one_array_passed_twice():
+    x, numbers = torch.ones(4096 * 8192, device="cuda"), torch.ones(4096, device="cuda")
+    with runtime.compile_options(backend="cuda", fallback=False):
+        ct.launch(None, (4096,), bump, (x, x, numbers, numbers))
+        assert (x == 1).all() and (numbers == 2).all()
+        ct.launch(None, (4096,), less_first, (x, x))
+    assert not x.any()

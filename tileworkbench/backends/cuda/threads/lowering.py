@@ -88,7 +88,9 @@ class _Lowering:
 
     def _await_tokens(self, op: Op) -> None:
         if earlier := self.ordering.waits_for(op):
-            self.tiles.barrier(earlier.__contains__, "a token orders this after what other threads do")
+            self.tiles.barrier(
+                earlier.__contains__, "this must come after what other threads do in global memory"
+            )
 
     def _compute(self, op: Op) -> None:
         tiles = self.tiles
