@@ -245,3 +245,15 @@ def test_mistaken_calls():
     with pytest.raises(TypeError, match="tuple"):
         tw.verify(softmax_with(), reference, torch.ones(1, 1))
     assert tw.verify(torch.neg, torch.neg, (torch.randn(1),)).doubts == ["it launched no kernel"]
+
+
+def test_a_verification_that_shows_little_is_suspect():
+    softmax, x = softmax_with(), torch.randn(5, 20)
+
+    def only_as_given(given):
+        if not torch.equal(given, x) or not given.is_contiguous():
+            raise ValueError("not these")
+        return softmax(given)
+
+    assert "cases were skipped" in tw.verify(only_as_given, reference, (x,), debug=False).headline
+    assert tw.verify(softmax, softmax, (x,), keep=[20], debug=False).status == "suspect"

@@ -57,7 +57,13 @@ class Verification(Shown):
     @property
     def doubts(self) -> list[str]:
         doubts = [doubt for case in self.cases for doubt in case.doubts]
-        return list(dict.fromkeys(doubts + ["it launched no kernel"] * (not self.kernels)))
+        skipped = sum(bool(case.skipped) for case in self.cases)
+        doubts += ["it launched no kernel"] * (not self.kernels)
+        doubts += ["the reference is the function itself"] * (self.reference is self.function)
+        doubts += [f"{skipped} of its {len(self.cases)} cases were skipped"] * (
+            3 * skipped > 2 * len(self.cases)
+        )
+        return list(dict.fromkeys(doubts))
 
     @property
     def headline(self) -> str:
