@@ -244,7 +244,7 @@ def test_mistaken_calls():
         tw.verify(softmax_kernel, reference, (torch.ones(1),))
     with pytest.raises(TypeError, match="tuple"):
         tw.verify(softmax_with(), reference, torch.ones(1, 1))
-    assert tw.verify(torch.neg, torch.neg, (torch.randn(1),)).doubts == ["it launched no kernel"]
+    assert tw.verify(torch.neg, lambda x: -x, (torch.randn(1),)).doubts == ["it launched no kernel"]
 
 
 def test_a_verification_that_shows_little_is_suspect():

@@ -4,10 +4,10 @@ import pytest
 
 import tileworkbench as tw
 
+pytestmark = pytest.mark.xdist_group("profiler")
+
 CELL = """
 import torch
-
-pytestmark = pytest.mark.xdist_group("profiler")
 
 @ct.kernel
 def column(x, out):

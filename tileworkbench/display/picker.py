@@ -121,7 +121,10 @@ class Picker(widgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         _put_on_screen(self.inspection)
-        return with_static_form(super()._repr_mimebundle_(**options), {"text/html": self.inspection.html()})
+        # Colab's ipywidgets 7 has no such method to inherit.
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        live = {"application/vnd.jupyter.widget-view+json": view, "text/plain": repr(self)}
+        return with_static_form(live, {"text/html": self.inspection.html()})
 
 
 def _parts(widget: widgets.Widget) -> Iterator[widgets.Widget]:

@@ -12,7 +12,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("profiler")]  # a GPU has
 @ct.kernel
 def brighten(x, exponent, N: ct.Constant[int]):
     tile = ct.load(x, (ct.bid(0),), (N,)).astype(ct.float32)
-    tile = ct.pow(tile, exponent)
+    for _ in range(16):  # enough to outweigh the load while other tests share the GPU
+        tile = ct.pow(tile, exponent)
     ct.store(x, (ct.bid(0),), tile.astype(x.dtype))
 
 
