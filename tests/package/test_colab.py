@@ -68,8 +68,13 @@ def test_cells_run_and_show_their_widgets(monkeypatch):
     ]
     cells.insert(3, "tw.inspect(double, (2,), (x, out))")
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    NotebookClient(notebook, allow_errors=True, store_widget_state=False, timeout=120).execute()
-    versions, loading, right, inside, wrong, refused, raised = (cell.outputs for cell in notebook.cells)
+    client = NotebookClient(notebook, allow_errors=True, store_widget_state=False, timeout=120)
+    # Colab offers input, which tells the cell that a person is there to use its widgets.
+    client.on_notebook_start = lambda notebook: setattr(client.kc, "allow_stdin", True)
+    client.execute()
+    versions, loading, right, inside, wrong, refused, raised = (
+        [output for output in cell.outputs if output.get("data") != {}] for cell in notebook.cells
+    )
 
     assert versions[0].text.split() == ["7.34.0", "7.7.1"]
     assert not [output for output in loading + right + inside if output.output_type == "error"]

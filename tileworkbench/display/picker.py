@@ -16,7 +16,7 @@ from IPython import get_ipython
 
 from . import tile_maps
 from .png import png
-from .widgets import with_static_form
+from .widgets import WIDGET_VIEW, with_static_form
 
 _TIGHT = {"description_width": "initial"}
 
@@ -123,7 +123,7 @@ class Picker(widgets.VBox):
         _put_on_screen(self.inspection)
         # Colab's ipywidgets 7 has no such method to inherit.
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        live = {"application/vnd.jupyter.widget-view+json": view, "text/plain": repr(self)}
+        live = {WIDGET_VIEW: view, "text/plain": repr(self)}
         return with_static_form(live, {"text/html": self.inspection.html()})
 
 

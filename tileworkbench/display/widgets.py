@@ -6,7 +6,7 @@ from IPython import get_ipython
 
 MIME_TYPE = "application/vnd.tileworkbench.explorer+json"
 """Lets the JupyterLab extension show the static form where the widget's kernel is gone."""
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 def is_unattended() -> bool:
@@ -22,5 +22,5 @@ def with_static_form(widget: dict[str, Any], static: dict[str, str]) -> dict[str
     """
     bundle = {**widget, MIME_TYPE: {}, **static}
     if is_unattended():
-        bundle.pop(_WIDGET_VIEW, None)
+        bundle.pop(WIDGET_VIEW, None)
     return bundle
