@@ -9,7 +9,7 @@ lab: .venv/installed
 	$(BIN)/jupyter lab --allow-root $(LAB_FLAGS) notebooks/01_first_kernel.ipynb
 
 test: .venv/installed .venv/colab
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist loadgroup
+	$(BIN)/python -m pytest -n logical --maxprocesses 16 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -14,7 +14,9 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from playwright.sync_api import expect, sync_playwright
+
+sync_api = pytest.importorskip("playwright.sync_api")
+expect, sync_playwright = sync_api.expect, sync_api.sync_playwright
 
 CHECKOUT = Path(__file__).parents[2]
 TIMEOUT_MS = 60_000

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,23 +13,26 @@ from nbconvert import HTMLExporter
 
 CHECKOUT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((CHECKOUT / "notebooks").glob("*.ipynb"))
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+WORKERS = min(int(os.getenv("PYTEST_XDIST_WORKER_COUNT", 1)), len(NOTEBOOKS))
+PROFILES = re.compile(r"tw\.profile|%%tile.* --(profile|counters)")
 
 
-def nbval(*paths):
-    options = [
-        "--nbval",
-        "--nbval-current-env",
-        "--nbval-sanitize-with",
-        CHECKOUT / "notebooks" / "nbval.cfg",
-    ]
-    command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", *options]
+@pytest.fixture
+def nbval(tmp_path):
+    """Runs notebooks in a pytest of its own, which loads no other plugin."""
+    options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", CHECKOUT / "notebooks/nbval.cfg"]
+    plugins = ["--noconftest", "-p", "no:cacheprovider", "-p", "nbval.plugin"]
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(CHECKOUT), *filter(None, [os.getenv("PYTHONPATH")])])
+        "PYTHONPATH": os.pathsep.join([str(CHECKOUT), *filter(None, [os.getenv("PYTHONPATH")])]),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "IPYTHONDIR": str(tmp_path / "ipython"),  # kernels that share a history file wait for each other
     }
-    return subprocess.run(
-        [*command, *paths], env=environment, cwd=paths[0].parent, capture_output=True, text=True
-    )
+
+    def run(*paths):
+        command = [sys.executable, "-m", "pytest", "-q", *plugins, *options, *paths]
+        return subprocess.run(command, env=environment, cwd=paths[0].parent, capture_output=True, text=True)
+
+    return run
 
 
 def code_cells(notebook):
@@ -39,16 +43,27 @@ def reports(notebook):
     return [cell for cell in code_cells(notebook) if cell.source.startswith("%%tile")]
 
 
-@pytest.mark.xdist_group("profiler")
-def test_they_give_their_stored_outputs():
-    result = nbval(*NOTEBOOKS)  # in one go, since nbval takes seconds to start
-    cells = sum(len(code_cells(nbformat.read(path, as_version=4))) for path in NOTEBOOKS)
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def share(paths):
+    """The tutorials of one worker, which run in one go, since nbval takes seconds to start."""
+    cells = [cell for path in paths for cell in code_cells(read(path))]
+    profiles = any(PROFILES.search(cell.source) for cell in cells)
+    marks = [pytest.mark.xdist_group("profiler")] * profiles  # a GPU has only one
+    return pytest.param(paths, len(cells), id="+".join(path.name[:2] for path in paths), marks=marks)
+
+
+@pytest.mark.parametrize(("paths", "cells"), [share(NOTEBOOKS[i::WORKERS]) for i in range(WORKERS)])
+def test_they_give_their_stored_outputs(nbval, paths, cells):
+    result = nbval(*paths)
     assert result.returncode == 0 and f"{cells} passed" in result.stdout, result.stdout + result.stderr
 
 
-@each_notebook
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_is_stored_run_small_and_readable(path):
-    notebook = nbformat.read(path, as_version=4)
+    notebook = read(path)
     assert "widgets" not in notebook.metadata, "stored widget state hides the static reports"
     for cell in code_cells(notebook):
         assert cell.execution_count is not None, "nbval skips cells that were never run"
@@ -59,8 +74,8 @@ def test_it_is_stored_run_small_and_readable(path):
     assert "ipykernel_" not in page, "a report shows a temporary file in place of its cell"
 
 
-def test_nbval_fails_a_changed_verdict_and_a_missing_report(tmp_path):
-    notebook = nbformat.read(NOTEBOOKS[0], as_version=4)
+def test_nbval_fails_a_changed_verdict_and_a_missing_report(nbval, tmp_path):
+    notebook = read(NOTEBOOKS[0])
     first = reports(notebook)[0]
     changed, missing = nbformat.from_dict(first), nbformat.from_dict(first)
     verdict = next(output.data for output in changed.outputs if "tileworkbench" in output.get("metadata", {}))
