@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from ..ir import Function
-from ..ir.errors import TileCompilerExecutionError, TileError
+from ..ir.errors import TileCompilerExecutionError, TileCompilerTimeoutError, TileError
 from ..passes import Context, Pass
 from ..toolchain import ToolFailure
 from .machine_code import AssemblyLine, MachineCode
@@ -57,4 +57,7 @@ class Backend(ABC):
     def explain(self, failure: ToolFailure, function: Function, context: Context, tried: str) -> TileError:
         """The error for a failure of `assemble`. `tried` says which retries have failed too."""
         message = f"{failure} on the kernel {function.name} for {context.arch}.\n{failure.quoted}{tried}"
+        if failure.status is None:
+            advice = "Try smaller tiles or less unrolling. ct.compiler_timeout(seconds) sets the limit."
+            return TileCompilerTimeoutError(message + advice, function.loc)
         return TileCompilerExecutionError(message.strip(), function.loc)

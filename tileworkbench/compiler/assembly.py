@@ -9,9 +9,13 @@ from typing import Literal, NamedTuple
 from ..backends import BackendWarning, MachineCode, Program
 from ..ir.errors import TileCompilerExecutionError, TileError
 from ..passes.base import FAULTY
-from ..toolchain import ToolFailure
+from ..toolchain import ToolchainMissing, ToolFailure
 
 MOST_PLANS = 4
+
+
+class AssemblerKilled(TileCompilerExecutionError, ToolchainMissing):
+    """Something else ended NVIDIA's compiler, so another try may succeed."""
 
 
 class Attempt(NamedTuple):
@@ -70,8 +74,11 @@ def _after_failure(failed: Program, failure: ToolFailure) -> Attempt:
     if failure.status is not None:
         with contextlib.suppress(ToolFailure):
             return _least_spilling(failed)
+    if failure.killed:
+        message = f"{failure} from outside while it assembled {failed.function.name}"
+        raise AssemblerKilled(f"{message}, perhaps for want of memory", failed.function.loc) from None
     tried = ""
-    for retry in () if failure.killed else _retries(failed, "failure"):
+    for retry in _retries(failed, "failure"):
         try:
             recovered = _attempt(retry)
         except ToolFailure:

@@ -270,7 +270,7 @@ class Compilation:
                 return self._assembly.code or self._assemble_once()
         except KeyboardInterrupt:
             if threading.current_thread() is threading.main_thread():
-                toolchain.cancel()  # it may have been waiting for another thread's tileiras
+                toolchain.cancel()  # it may have been waiting for another thread's compiler
             raise
 
     def _assemble_once(self) -> MachineCode:

@@ -75,7 +75,7 @@ class TileCompilerExecutionError(TileInternalError):
 
 
 class TileCompilerTimeoutError(TileInternalError):
-    """`tileiras` ran past its time limit."""
+    """`tileiras` or NVRTC ran past its time limit."""
 
 
 class VerificationError(TileInternalError):

@@ -44,9 +44,9 @@ class Assembled:
 
 @contextlib.contextmanager
 def compiler_timeout(timeout_sec: float | None) -> Iterator[None]:
-    """Within the block, and in every thread, stops `tileiras` after this many seconds; None never stops it.
+    """Within the block, and in every thread, stops `tileiras` or NVRTC after this many seconds.
 
-    A launch whose kernel takes longer to assemble raises `TileCompilerTimeoutError`.
+    A launch whose kernel takes longer to assemble raises `TileCompilerTimeoutError`. None sets no limit.
 
     >>> @ct.kernel
     ... def clear(out):
@@ -68,9 +68,9 @@ def compiler_timeout(timeout_sec: float | None) -> Iterator[None]:
 
 
 def time_limit() -> float | None:
-    """The seconds that `tileiras` may take just now."""
+    """The seconds that `tileiras` or NVRTC may take just now."""
     if _timeouts:
-        return _timeouts[-1]
+        return None if _timeouts[-1] == math.inf else _timeouts[-1]
     text = os.environ.get("TILEWORKBENCH_COMPILER_TIMEOUT") or str(DEFAULT_TIMEOUT)
     with contextlib.suppress(ValueError):
         if 0 < float(text) < math.inf:

@@ -1,16 +1,20 @@
-"""CUDA C++ to PTX and a cubin with NVRTC, through the disk cache. The library loads on first use."""
+"""CUDA C++ to PTX and a cubin with NVRTC, through the disk cache. The library loads on first use.
+
+It compiles in another process. Nothing else can stop it at a time limit, and while it parses it answers
+Ctrl-C by ending the process that it runs in.
+"""
 
 import dataclasses
 import functools
+import os
 import re
-import signal
 import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from . import cache
-from .assembler import Assembled
+from . import cache, nvrtc_server, servers
+from .assembler import Assembled, time_limit
 from .cubin import Cubin
 from .process import ToolFailure
 from .tools import ToolchainMissing
@@ -74,24 +78,17 @@ def renamed(assembled: Assembled, entry: str, symbol: str) -> Assembled:
 
 
 def _compile(code: str, flags: Sequence[str]) -> Assembled:
-    start = time.perf_counter()
-    (program,) = _call("nvrtcCreateProgram", code.encode(), FILE.encode(), 0, [], [])
+    from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    def read(part: str) -> bytes:
-        buffer = bytearray(*_call(f"nvrtcGet{part}Size", program))
-        _call(f"nvrtcGet{part}", program, buffer)
-        return bytes(buffer)
-
-    def text(part: str) -> str:
-        return read(part).rstrip(b"\0").decode(errors="replace")
-
-    try:
-        (status,) = _library().nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
-        if status:
-            raise ToolFailure(["NVRTC", *flags], int(status), text("ProgramLog").strip())
-        return Assembled(read("CUBIN"), text("ProgramLog"), time.perf_counter() - start, text("PTX"))
-    finally:
-        _call("nvrtcDestroyProgram", program)
-        if sys.platform != "win32":
-            # NVRTC puts Python's handler back with SA_RESTART, after which Ctrl-C would end no wait.
-            signal.siginterrupt(signal.SIGINT, True)
+    start, library = time.perf_counter(), str(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    # NVRTC opens a second library, which lies beside it, by its name alone.
+    search = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
+    folders = os.pathsep.join(filter(None, [os.path.dirname(library), os.getenv(search)]))
+    own_cache = ["--no-cache"] * (version() >= (13, 0))  # it would start CUDA
+    request = code.encode(), FILE.encode(), [flag.encode() for flag in (*flags, *own_cache)]
+    command = [sys.executable, "-I", "-S", nvrtc_server.__file__, library]
+    status, parts = servers.ask("NVRTC", command, {**os.environ, search: folders}, request, time_limit())
+    log, *ptx = (part.rstrip(b"\0").decode(errors="replace") for part in parts[:2])
+    if status:
+        raise ToolFailure(["NVRTC", *flags], status, log.strip())
+    return Assembled(parts[2], log, time.perf_counter() - start, *ptx)

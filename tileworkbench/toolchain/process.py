@@ -5,14 +5,15 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
 _OUTPUT_LINES_SHOWN = 12
 _KILLED = (-9, -15)
-_running: dict[subprocess.Popen[str], bool] = {}
+_running: dict[subprocess.Popen[Any], bool] = {}
 """The tools now running, and whether each has been cancelled."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_running.clear)  # or the child's exit would end its parent's tools
@@ -57,37 +58,41 @@ def run(command: Sequence[str], *, timeout: float | None = None, cwd: str | None
     # tileiras would take ptxas and libnvvm from the toolkit these name, however old, instead of its own.
     env = {name: value for name, value in os.environ.items() if name not in _TOOLKIT_VARIABLES}
     env["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *os.get_exec_path()])
-    try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=cwd,
-            env=env,
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise ToolFailure(command, 126, str(error)) from None
-    with process:
+    with start(command, env, stdin=subprocess.DEVNULL, cwd=cwd, errors="replace") as process:
         try:
-            _running[process] = False
-            output, errors = process.communicate(timeout=timeout)
+            with cancellable(process):
+                output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             raise ToolFailure(command, None, "", timeout) from None
         finally:
-            _kill(process)
+            kill(process)
             process.wait()
-            cancelled = _running.pop(process, False)
-    if cancelled:
-        raise Cancelled
     if process.returncode:
         raise ToolFailure(command, process.returncode, errors.strip())
     return output
 
 
-def _kill(process: subprocess.Popen[str]) -> None:
+def start(command: Sequence[str], env: Mapping[str, str], **options: Any) -> subprocess.Popen[Any]:
+    """A tool in a session of its own, which Ctrl-C does not reach and `kill` ends whole."""
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(command, stdout=pipe, stderr=pipe, env=env, start_new_session=True, **options)
+    except OSError as error:
+        raise ToolFailure(command, 126, str(error)) from None
+
+
+@contextlib.contextmanager
+def cancellable(process: subprocess.Popen[Any]) -> Iterator[None]:
+    """Within the block `cancel` ends the process, and the block then raises Cancelled."""
+    try:
+        _running[process] = False
+        yield
+    finally:
+        if _running.pop(process, False):
+            raise Cancelled from None
+
+
+def kill(process: subprocess.Popen[Any]) -> None:
     if process.returncode == 0:
         return
     with contextlib.suppress(ProcessLookupError):
@@ -102,4 +107,4 @@ def cancel() -> None:
     """Stops the tools of every thread. An interrupt reaches only the main one."""
     for process in list(_running):
         _running[process] = True
-        _kill(process)
+        kill(process)

@@ -23,10 +23,6 @@ class BrokenInstallation(TileCompilerExecutionError, toolchain.ToolchainMissing)
     """`tileiras` cannot assemble even an empty kernel."""
 
 
-class AssemblerKilled(TileCompilerExecutionError, toolchain.ToolchainMissing):
-    """Something else ended `tileiras`, so another try may succeed."""
-
-
 def check_installation(arch: str, version: Version) -> None:
     """Assembles an empty kernel, and raises with what to do if that fails."""
     assembler = toolchain.find_assembler()
@@ -55,9 +51,6 @@ def check_installation(arch: str, version: Version) -> None:
 
 def explain(failure: toolchain.ToolFailure, function: Function, context: Context, tried: str) -> TileError:
     """The error for a failure. `tried` lists earlier retries. Raises if the installation is at fault."""
-    if failure.killed:
-        message = f"{failure} from outside while it assembled {function.name}, perhaps for want of memory"
-        return AssemblerKilled(message, function.loc)
     check_installation(str(context.arch), context.version)
     verify(function)
     output, loc = read_diagnostics(failure.output, function)
