@@ -53,8 +53,6 @@ class MachineCode:
         loc: Loc | None = None,
     ) -> None:
         self.assembled, self.origin, self.launch_shape = assembled, origin, launch_shape
-        self.symbol = symbol
-        """The entry point. It is the function's name, unless the back end's language reserves that."""
         self.loc = loc
         """The kernel's own place, to which a profiler charges what belongs to no op."""
         self.seconds = assembled.seconds

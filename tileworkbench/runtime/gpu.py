@@ -31,7 +31,7 @@ class Code(NamedTuple):
 
     @classmethod
     def of(cls, compilation: Compilation) -> "Code":
-        return cls(compilation.image, compilation.assemble().symbol, compilation.launch_shape)
+        return cls(compilation.image, compilation.symbol, compilation.launch_shape)
 
 
 class Loaded(NamedTuple):

@@ -39,7 +39,7 @@ def test_the_source_has_the_kernels_names_and_lines():
 @needs_nvrtc
 def test_names_that_cuda_reserves_are_no_obstacle(agrees):
     compilation = agrees(norm, (3,), *rows())
-    assert compilation.assemble().symbol == "norm"
+    assert compilation.symbol == "norm" and compilation.assemble().reader.code
     assert {line.loc.line for line in compilation.sass_lines if line.loc} >= {
         norm.function.__code__.co_firstlineno + 3
     }
@@ -136,7 +136,7 @@ def test_the_floats_of_newer_gpus(name, device):
             threads, compilation.cuda_lines, Context(tw.compile(norm, rows()).arch)
         )
         actual = [on_gpu(each) for each in args]
-        loaded = runtime.gpu.load(runtime.gpu.Code(code.cubin, code.symbol, code.launch_shape))
+        loaded = runtime.gpu.load(runtime.gpu.Code(code.cubin, compilation.symbol, code.launch_shape))
         runtime.gpu.enqueue(loaded, (1,), 0, runtime.bind(narrow, actual))
     assert_close(actual, interpreted(compilation.interpreted, narrow, (1,), args), 0)
 

@@ -48,7 +48,7 @@ def attributes(launch: Launch, buffers: Mapping[str, int]) -> dict[str, Any]:
     description = {
         "format": FORMAT,
         "digest": hashlib.sha256(b"".join(code.values())).hexdigest(),
-        "symbol": compilation.assemble().symbol,
+        "symbol": compilation.symbol,
         "shape": dataclasses.asdict(compilation.launch_shape) if on_gpu else {},
         "grid": launch.grid,
         "leaves": list(map(leaf, launch.bound.leaves)),
