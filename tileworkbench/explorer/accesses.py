@@ -10,7 +10,6 @@ from ..backends.cuda.layouts.coalescing import (
     SECTOR_BYTES,
     VECTOR_BYTES,
     best_vector,
-    bytes_of,
     element_bytes,
 )
 from ..backends.cuda.layouts.layout import Layout, bits_in, mapped
@@ -21,6 +20,7 @@ from ..display.layout_map import ROW_BYTES, Access, Span
 from ..display.text import counted
 from ..ir import Op
 from ..ir.thread_ops import WARP, spanned
+from ..ir.types import bytes_of
 
 _BANK_BYTES = 4
 

@@ -94,7 +94,7 @@ class Access:
     @property
     def width(self) -> int:
         """The bytes that an element occupies."""
-        return max(self.element.bits // 8, 1)
+        return types.bytes_of(self.element)
 
     @property
     def count(self) -> int:

@@ -88,21 +88,19 @@ def _in_shared(
     return None
 
 
-def _width(type: types.TileType) -> int:
-    return max(type.element.bits // 8, 1)
-
-
 def _shared_store(op: Op, batch: Batch, context: Context) -> None:
     value = op["value"].type
     data = np.ascontiguousarray(to_bits(_registers(op, "value", batch), value.element)).view(np.uint8)
-    _in_shared(op, batch, context, value.size * _width(value) // op["offsets"].type.size, data)
+    _in_shared(
+        op, batch, context, value.size * types.bytes_of(value.element) // op["offsets"].type.size, data
+    )
 
 
 def _shared_load(op: Op, batch: Batch, context: Context) -> Array:
     type = op.result.type
-    data = _in_shared(op, batch, context, type.size * _width(type) // op["offsets"].type.size)
+    data = _in_shared(op, batch, context, type.size * types.bytes_of(type.element) // op["offsets"].type.size)
     assert data is not None
-    return from_bits(data.view(f"u{_width(type)}"), type.element)
+    return from_bits(data.view(f"u{types.bytes_of(type.element)}"), type.element)
 
 
 def _load_matrices(op: Op, batch: Batch, context: Context) -> Array:
@@ -121,7 +119,7 @@ def _vectors(
     op: Op, batch: Batch, context: Context, element: types.Scalar, run: int, mask: Array | None
 ) -> Access:
     """The access to `run` elements from each pointer."""
-    pointers, width = _registers(op, "pointers", batch), max(element.bits // 8, 1)
+    pointers, width = _registers(op, "pointers", batch), types.bytes_of(element)
     wrong = pointers % (run * width) != op.get("skew", 0)
     if mask is not None:
         mask = np.broadcast_to(mask.reshape(*pointers.shape, -1), (*pointers.shape, run))

@@ -172,7 +172,7 @@ class Tiling:
             offsets = offsets + (position * strides[:, [axis]]).reshape(along)
             mask = mask & ((position >= 0) & (position < sizes[:, [axis]])).reshape(along)
         halves = offsets & 1 if self.element.bits == 4 else None
-        offsets = offsets >> 1 if self.element.bits == 4 else offsets * max(self.element.bits // 8, 1)
+        offsets = offsets >> 1 if self.element.bits == 4 else offsets * types.bytes_of(self.element)
         pointers = base.reshape(-1, *[1] * rank) + offsets
         return through_pointers(self.op, batch, context, self.element, pointers, mask, halves)
 

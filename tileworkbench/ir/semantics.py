@@ -210,7 +210,7 @@ def ftoi(op: Op, x: Array) -> Array:
     if op.result.type.element is types.i1:
         return x != 0
     limits = np.iinfo(
-        f"{'u' if op['signedness'] == 'unsigned' else 'i'}{max(op.result.type.element.bits // 8, 1)}"
+        f"{'u' if op['signedness'] == 'unsigned' else 'i'}{types.bytes_of(op.result.type.element)}"
     )
     whole = np.nan_to_num(np.trunc(x.astype(np.float64)))
     inside = np.maximum(whole, limits.min).astype(limits.dtype)
@@ -278,7 +278,7 @@ def insert(op: Op, part: Array, whole: Array, *indices: Array) -> Array:
 
 
 def offset(op: Op, pointer: Array, elements: Array) -> Array:
-    return pointer + elements.astype(np.int64) * max(op.result.type.element.pointee.bits // 8, 1)
+    return pointer + elements.astype(np.int64) * types.bytes_of(op.result.type.element.pointee)
 
 
 def mmaf(op: Op, x: Array, y: Array, acc: Array) -> Array:

@@ -66,6 +66,11 @@ class Pointer:
 Element = Scalar | Pointer
 
 
+def bytes_of(element: Element) -> int:
+    """The bytes that one element takes when it stands alone. A bit or half a byte takes a whole one."""
+    return max(element.bits // 8, 1)
+
+
 def _dims(sizes: tuple[int | None, ...]) -> list[str]:
     return ["?" if size is None else str(size) for size in sizes]
 

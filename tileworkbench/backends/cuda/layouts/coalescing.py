@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ....ir import Op, Trait, types
 from ....ir.thread_ops import ANY_SKEW
+from ....ir.types import bytes_of
 from .layout import Layout, bits_below, log2
 from .masks import Pattern, pattern
 from .steps import Low, Steps, Walk
@@ -18,10 +19,6 @@ class Vector(NamedTuple):
 
     bits: tuple[int, ...] = ()
     skew: int = 0
-
-
-def bytes_of(element: types.Element) -> int:
-    return max(element.bits // 8, 1)
 
 
 def is_access(op: Op) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ....ir import Op, OpSpec, Trait, Value, ops, thread_ops
 from ....ir.thread_ops import ANY_SKEW
-from ..layouts.coalescing import bytes_of
+from ....ir.types import bytes_of
 from .code import Code, Register
 from .expressions import c_type, tight
 

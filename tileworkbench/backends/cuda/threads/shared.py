@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from ....ir import Op, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
-from ..layouts.coalescing import LINE_BYTES, bytes_of
+from ....ir.types import bytes_of
+from ..layouts.coalescing import LINE_BYTES
 from ..layouts.layout import BitMap, Layout, bits_in
 from .emitter import Emitter, in_words, moved_type
 from .placement import matrices, place, run_of

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ....ir import Block, Op, Value, ops, thread_ops, types
 from ....ir.thread_ops import WARP, registers
+from ....ir.types import bytes_of
 from ....passes import Context
-from ..layouts.coalescing import bytes_of
 from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, source_bits
 from ..layouts.plan import Planned
 from ..layouts.relations import computed_anywhere, loop_depths
