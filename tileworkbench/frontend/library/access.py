@@ -33,14 +33,17 @@ def memory_op(
 
 
 def tensor_view(cx: Emitter, array: Array) -> Value:
-    dynamic = (None,) * array.ndim
+    """Tile IR cannot cut an array of rank 0 into tiles, so that is viewed as a vector of one element."""
     sizes, strides = [size.ir() for size in array.shape], [stride.ir() for stride in array.strides]
+    if not array.ndim:
+        sizes = strides = [coerce(cx, 1, array.index_dtype, ())]
+    dynamic = (None,) * len(sizes)
     type = types.TensorView(array.dtype.element, dynamic, dynamic)
     return cx.emit(ops.make_tensor_view, array.base, sizes, strides, type=type)
 
 
 def tile_index(cx: Emitter, array: Array, index: Any) -> list[Value]:
-    entries = arguments.indices(index, array.ndim)
+    entries = arguments.indices(index, array.ndim) or (0,)
     return [coerce(cx, arguments.index(entry), array.index_dtype, ()) for entry in entries]
 
 

@@ -26,17 +26,27 @@ def _axis_order(order: Any, rank: int) -> Shape:
     return arguments.permutation(order, rank, "order")
 
 
-def _load(cx: Emitter, array: Array, index: Any, shape: Shape, **attrs: Any) -> Tile:
-    type = types.tile(array.dtype.element, shape or (1,) * array.ndim)
+def _tiling(shape: Shape, order: Shape) -> tuple[Shape, Shape]:
+    """The tiles and the order of axes in the IR's view, where a scalar is a tile of one element."""
+    order = order or (0,)
+    return shape or (1,) * len(order), order
+
+
+def _load(cx: Emitter, array: Array, index: Any, shape: Shape, dim_map: Shape, **attrs: Any) -> Tile:
+    tile_shape, attrs["dim_map"] = _tiling(shape, dim_map)
+    type = types.tile(array.dtype.element, tile_shape)
     position = tile_index(cx, array, index)
     value = memory_op(cx, ops.array_load, type, tensor_view(cx, array), position, **attrs)
     return Tile(cx, array.dtype, reshaped(cx, value, shape))
 
 
-def _store(cx: Emitter, array: Array, index: Any, tile: Any, shape: Shape, **attrs: Any) -> None:
+def _store(
+    cx: Emitter, array: Array, index: Any, tile: Any, shape: Shape, dim_map: Shape, **attrs: Any
+) -> None:
+    tile_shape, attrs["dim_map"] = _tiling(shape, dim_map)
     position = tile_index(cx, array, index)
     value = coerce(cx, check_storable(tile, array.dtype, "The stored tile"), array.dtype, shape)
-    value = reshaped(cx, value, shape or (1,) * array.ndim)
+    value = reshaped(cx, value, tile_shape)
     memory_op(cx, ops.array_store, None, value, tensor_view(cx, array), position, **attrs)
 
 
@@ -126,7 +136,7 @@ def _steps(view: TiledView) -> Shape | None:
 
 def cut(cx: Emitter, array: Array, shape: Shape, order: Shape, steps: Shape | None = None) -> Value:
     """The IR's view of an array cut into tiles."""
-    tensor, shape = tensor_view(cx, array), shape or (1,) * array.ndim
+    tensor, (shape, order) = tensor_view(cx, array), _tiling(shape, order)
     if steps:
         return cx.emit(
             ops.make_strided_view, tensor, type=types.StridedView(shape, steps, tensor.type, order)
@@ -138,8 +148,7 @@ def view_value(cx: Emitter, view: TiledView) -> Value:
     return cut(cx, view.array, view.tile_shape, tuple(range(view.array.ndim)), _steps(view))
 
 
-def _count(cx: Emitter, view: Value, axis: Any) -> Tile:
-    rank = len(view.type.tile_shape)
+def _count(cx: Emitter, view: Value, rank: int, axis: Any) -> Tile:
     axis = arguments.axis(axis, rank)
     return Tile(
         cx, dt.int32, cx.op(ops.get_index_space_shape, [types.tile(types.i32)] * rank, view).results[axis]
@@ -154,9 +163,8 @@ def num_tiles(cx: Emitter, array: Any, /, axis: Any, shape: Any, order: Any = "C
     3
     """
     array = arguments.array(array)
-    return _count(
-        cx, cut(cx, array, arguments.window(shape, array.ndim), _axis_order(order, array.ndim)), axis
-    )
+    view = cut(cx, array, arguments.window(shape, array.ndim), _axis_order(order, array.ndim))
+    return _count(cx, view, array.ndim, axis)
 
 
 @method(Array)
@@ -266,7 +274,7 @@ def _view_num_tiles(cx: Emitter, self: TiledView, axis: Any) -> Tile:
     >>> print(vector.tiled_view((4,)).num_tiles(0))
     3
     """
-    return _count(cx, view_value(cx, self), axis)
+    return _count(cx, view_value(cx, self), self.array.ndim, axis)
 
 
 def _sparse_view(cx: Emitter, array: Array, indices: Any, padding: str | None) -> tuple[Value, list[Value]]:
