@@ -44,7 +44,7 @@ SPACE = {"TILE": [WIDEST]}
 SPACE["backend"] = ["cuda"]
 
 @tw.autotune(SPACE, key=lambda x: tw.bucket(len(x)), reference=plain,
-             quiet=True)
+             where=lambda x, TILE: len(x) < 1 << 20, quiet=True)
 def odd(x, TILE, backend):
     out = torch.empty_like(x)
     with tw.compile_options(backend=backend):
@@ -131,6 +131,7 @@ def test_another_signature_is_refused_with_the_difference(project):
         "'TILE' is 32, not 64": lambda: choose(x[:64], 32),
         "its hints are": lambda: choose(x[:64], kernel=package.affine.replace_hints(occupancy=3)),
         "--arch sm_75": lambda: choose(x[:64], arch="sm_75"),
+        "none near it that `where` allows": lambda: package.odd(x[:1].expand(1 << 20)),
         "takes tensors on one GPU, not on cpu": lambda: package.odd(x),
     }
     for message, call in refusals.items():
@@ -172,6 +173,11 @@ LAUNCH = "ct.launch(None, (1,), fill, (out,))"
             f"from tileworkbench import ir\ndef f(out): {LAUNCH}; ir\nf(out)",
         ),
         ("at the top of a cell", f"def f(out): import tileworkbench.tile as ct; {LAUNCH}\nf(out)"),
+        (
+            "No settings of f were shown to be right",
+            "@tw.autotune({'N': [1]}, reference=lambda: torch.ones(16), atol=9)\n"
+            f"def f(out, N): {LAUNCH}\nf.tune([out])\n{LAUNCH}",
+        ),
         ("would differ", f"A = [1]\ndef g(): A.append(2)\ng()\ndef f(out): {LAUNCH}; A\nf(out)"),
     ],
 )

@@ -1,7 +1,9 @@
 """`tw.autotune`."""
 
 import functools
+import inspect
 import json
+import math
 
 import pytest
 import torch
@@ -112,9 +114,11 @@ def copy(x, TILE):
 
 def test_production_takes_the_nearest_entry_or_refuses(tuned, store, monkeypatch):
     space = {"TILE": [16, 32], "SPLIT": [1]}
-    tuned(space=space, where=lambda x, TILE: (16 if len(x) < 100 else 32) == TILE).tune(
-        [torch.rand(64), torch.rand(1024)]
-    )
+    tuned(space=space).tune([torch.rand(64), torch.rand(1024)])
+    by_size = sorted(tunings.read(store), key=lambda entry: entry["key"])
+    for entry, tile in zip(by_size, space["TILE"]):
+        entry["settings"]["TILE"] = tile
+    store.write_text(tunings.to_text(by_size))
     before, tiles = store.read_bytes(), []
     nearest = tuned(space=space, missing="nearest")
     with tw.runtime.observe(lambda launch: tiles.append(launch.args[2])):
@@ -170,10 +174,101 @@ def test_nothing_is_stored_if_no_candidate_is_right_or_the_search_is_interrupted
     assert not store.exists()
 
 
-def test_tuning_on_zeros_is_warned_of_and_noted_in_the_store(tuned, store):
-    with pytest.warns(UserWarning, match="its check is suspect"):
-        tuned()(torch.zeros(64))
-    assert tunings.read(store)[0]["doubts"]
+@pytest.mark.parametrize(
+    "x", [torch.zeros(200), torch.ones(200), torch.zeros(2, 200).T[:, :1].expand(200, 3)]
+)
+def test_a_warm_up_on_one_value_is_searched_on_random_ones(tuned, store, x, device):
+    def mean(x, scale=1.0, *, SKIP):
+        return total(x.reshape(-1)[SKIP:].clone(), scale / (x.numel() - SKIP), TILE=256, SPLIT=1)
+
+    function, x = tuned(mean, {"SKIP": [190, 0]}, reference=lambda x: x.mean()), x.to(device)
+    torch.testing.assert_close(function(x)[0], x.mean())
+    assert [record["status"] for record in function.tunings[0].records()] == ["wrong", "ok"]
+    assert tunings.read(store)[0]["settings"] == {"SKIP": 0} and x.min() == x.max()
+
+
+@pytest.fixture
+def hasty(tuned):
+    """With a scale of 0, the candidate that is wrong and the faster looks right."""
+
+    def timed_by_split(calls, *args, **options):
+        return {each: timer.Samples((1 / each.config["SPLIT"],)) for each in calls}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "time_calls", timed_by_split)
+        yield functools.partial(tuned, space={"TILE": [16], "SPLIT": [2, 8]})
+
+
+def test_a_suspect_winner_is_checked_on_each_call_and_never_stored(hasty, store, randn):
+    function, x = hasty(), randn(200).abs()
+    with pytest.warns(UserWarning, match="suspect: all zeros. Nothing is stored"):
+        assert function(x, 0.0).item() == 0
+    assert function(x, 0.0).item() == 0 and function.tunings[-1].best.SPLIT == 8
+    assert len(function.tunings) == 1 and not store.exists() and not function.current_uses()
+    torch.testing.assert_close(function(x)[0], x.sum())
+    assert tunings.read(store)[0]["settings"]["SPLIT"] == 2 and not function.unproven()
+
+
+def test_a_suspect_example_fails_and_is_searched_again(hasty, store):
+    function, x = hasty(), torch.rand(200)
+    result = function.tune([(x, 0.0)])
+    assert not result and "suspect: all zeros" in result.summary and not store.exists()
+    assert function.tune([(x, 1.0)]).entries[0]["settings"]["SPLIT"] == 2
+
+
+def test_inputs_that_must_stay_flat_prove_nothing(tuned, store):
+    with pytest.warns(UserWarning, match="suspect: one value throughout x"):
+        assert tuned(reference=lambda x: len(x) * x[0])(torch.ones(64)).item() == 64
+    assert not store.exists()
+
+
+def test_an_entry_with_doubts_is_not_used_from_a_file(hasty, store):
+    [entry] = hasty().tune([x := torch.rand(200)]).entries
+    store.write_text(tunings.to_text([entry | {"settings": {"TILE": 16, "SPLIT": 8}, "doubts": ["zeros"]}]))
+    with pytest.raises(tunings.NotTuned):
+        hasty(missing="nearest")(x)
+    assert hasty().tune([x]).searched and tunings.read(store) == [entry]
+
+
+def test_where_also_rules_the_nearest_entry_and_the_other_sizes_of_a_bucket(tuned):
+    def whole(x, TILE):
+        return total(x[: len(x) // TILE * TILE], TILE=TILE, SPLIT=1)
+
+    options = {"where": lambda x, TILE: math.gcd(len(x), 32) == TILE, "reference": lambda x: x.sum()}
+    function, x = tuned(whole, {"TILE": [16, 32]}, **options), torch.rand(64)
+    function(x)
+    with pytest.raises(tunings.NotTuned, match="none near it that `where` allows"):
+        tuned(whole, {"TILE": [16, 32]}, missing="nearest", **options)(x[:16])
+    torch.testing.assert_close(function(x[:48])[0], x[:48].sum())
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"TILE": 16}, {"TILE": 16, "SPLIT": 3}, {"TILE": 16, "SPLIT": 2, "N": 1}]
+)
+def test_stored_settings_must_be_a_candidate(tuned, store, settings):
+    function, x = tuned(), torch.rand(8)
+    entry = function.case((x, 1.0)) | {"source": function._source(), "settings": settings, "microseconds": 1}
+    store.write_text(tunings.to_text([entry]))
+    with pytest.raises(tunings.DamagedTunings, match="my tunings.json gives total the settings .* lacks"):
+        function(x)
+
+
+def test_dropping_a_listed_combination_makes_its_entry_stale(tuned):
+    pairs = [{"TILE": tile, "SPLIT": split} for tile in (16, 32) for split in (1, 2)]
+    tuned(space=pairs, trials=1)(torch.rand(8))
+    with pytest.raises(tunings.NotTuned, match="older source"):
+        tuned(space=pairs[:3], missing="error")(torch.rand(8))
+
+
+def test_shapes_are_found_in_spite_of_entries_for_another_space(tuned):
+    tuned()(x := torch.rand(8))
+    assert len(compilations_of(tuned(space={"TILE": [32], "SPLIT": [1]}), (x,), "cpu")) == 2
+
+
+def test_tune_and_autotune_agree_on_the_options_that_they_share():
+    ours, theirs = (inspect.signature(each).parameters for each in (tw.autotune, tw.tune))
+    options = [name for name, parameter in theirs.items() if parameter.kind is parameter.KEYWORD_ONLY]
+    assert [ours[name].default for name in options] == [theirs[name].default for name in options]
 
 
 def test_a_damaged_store_is_reported_before_any_search(tuned, store):
@@ -229,6 +324,15 @@ def test_a_cuda_graph_never_tunes(tuned):
     graph.replay()
     torch.testing.assert_close(out[0], x.sum())
     assert len(function.tunings) == 1
+
+
+@pytest.mark.gpu
+def test_a_cuda_graph_takes_no_suspect_settings(hasty):
+    function, x = hasty(), torch.rand(200, device="cuda")
+    with pytest.warns(UserWarning, match="suspect"):
+        function(x, 0.0)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(tunings.NotTuned, match="graph.*all zeros"):
+        function(x + 1)
 
 
 def test_what_a_function_would_launch_is_found_without_running_it(randn):

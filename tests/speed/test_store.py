@@ -65,7 +65,8 @@ GOOD = tunings.to_text([entry(1)])
         (GOOD.replace("\n", "\n<<<<<<< HEAD\n", 1), "merge conflict at line 2"),
         ("\xff\xfe\xfa", "not text"),
         ("[]", "not a file of tuned settings"),
-        (GOOD.replace('"version": 1', '"version": 2'), "format version 2"),
+        (GOOD.replace('"version": 1', '"version": 2'), "format version 2.*upgrade tileworkbench"),
+        (GOOD.replace('"version": 1', '"version": "one"'), "format version 'one'.*repair it"),
         (GOOD.replace(json.dumps({"TILE": 1}), "null"), "no valid 'settings' in entry 1"),
     ],
 )

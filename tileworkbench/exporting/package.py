@@ -102,6 +102,10 @@ def _uses(tuned: Any) -> list[Use]:
     return tuned.current_uses() if isinstance(tuned, Autotuned) else []
 
 
+def _unproven(tuned: Any) -> list[str]:
+    return tuned.unproven() if isinstance(tuned, Autotuned) else []
+
+
 def _launched_by(ran: Session, values: Iterable[Any]) -> list[Compilation]:
     """The compilations of the kernels that these reach, as long as they still match their source."""
 
@@ -112,6 +116,12 @@ def _launched_by(ran: Session, values: Iterable[Any]) -> list[Compilation]:
 
     codes = {id(code) for function in reach_of(*values).functions for code in nested(function.__code__)}
     return [c for c in ran.compilations if id(c.pyfunc.__code__) in codes and c.dependencies.unchanged()]
+
+
+def _refuse_unproven(value: Any) -> None:
+    for tuned in reach_of(value).tuned:
+        if not _uses(tuned) and (unproven := _unproven(tuned)):
+            raise ExportError(f"{unproven[0]} Settle that in the notebook.")
 
 
 def _choose_names(ran: Session, result: Exported, only: Sequence[str]) -> list[str]:
@@ -125,6 +135,7 @@ def _choose_names(ran: Session, result: Exported, only: Sequence[str]) -> list[s
     for name in only or [n for n, value in defined.items() if n[0] != "_" and _launched_by(ran, [value])]:
         try:
             Slice(statements, ran.namespace).add([name])
+            _refuse_unproven(defined[name])
             names.append(name)
         except ExportError as error:
             if only:
@@ -158,6 +169,21 @@ def _tests(ran: Session, result: Exported) -> TestFile:
     return tests
 
 
+def _entries(values: Sequence[Any], result: Exported) -> list[tunings.Entry]:
+    """The settings that the package gets."""
+    entries = []
+    for tuned in reach_of(*values).tuned:
+        result.notes += [
+            f"{sentence} The package has no entry for that case." for sentence in _unproven(tuned)
+        ]
+        entries += [use.entry for use in _uses(tuned)]
+    if any(entry["device"] == tunings.INTERPRETER for entry in entries):
+        result.notes.append(
+            "Some settings were tuned on the interpreter: they are right, but not known to be fast."
+        )
+    return entries
+
+
 def _files(
     ran: Session, result: Exported, source: str, only: Sequence[str], archs: Sequence[str]
 ) -> dict[str, bytes]:
@@ -167,11 +193,7 @@ def _files(
     values = [ran.namespace[name] for name in names]
     code = Slice(statements_of(ran.cells), ran.namespace)
     code.add(names)
-    entries = [use.entry for tuned in reach_of(*values).tuned for use in _uses(tuned)]
-    if any(entry["device"] == tunings.INTERPRETER for entry in entries):
-        result.notes.append(
-            "Some settings were tuned on the interpreter: they are right, but not known to be fast."
-        )
+    entries = _entries(values, result)
     machine_code = cubins.files(_launched_by(ran, values), archs)
     result.cubins, result.entries = len(machine_code) - 1, len(entries)
     manifest = json.loads(machine_code[MANIFEST])

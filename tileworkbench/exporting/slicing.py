@@ -36,6 +36,7 @@ _CHANGING_METHODS = (
 _STAND_INS = {id(tile): "ct", id(tileworkbench): "tw", id(runtime): "tw", id(helpers): "tw.helpers"}
 """The name in an exported package for each of our modules."""
 _OUR_IMPORT = re.compile(r" (tileworkbench|cuda\.tile|cuda import tile)\b")
+_FOR_LOOK_UP = ("space", "key", "where", "missing", None)
 _SHIPPED = ("autotune", "bucket", "compile_options", "device", "helpers", "torch_op")
 
 
@@ -51,12 +52,12 @@ class Statement:
 
     @cached_property
     def without_search(self) -> "Statement":
-        """With only the space and the key left in `@tw.autotune(...)`, since a package never searches."""
+        """With only what a look-up needs left in `@tw.autotune(...)`, since a package never searches."""
         node, lines = copy.deepcopy(self.node), self.text.split("\n")
         above = len(lines) - (node.end_lineno or 0) - 1
         for call in reversed(getattr(node, "decorator_list", ())):
             if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "autotune":
-                call.keywords = [each for each in call.keywords if each.arg in ("space", "key", None)]
+                call.keywords = [each for each in call.keywords if each.arg in _FOR_LOOK_UP]
                 lines[above + call.lineno : above + (call.end_lineno or 0) + 1] = [f"@{ast.unparse(call)}"]
         return Statement(self.place, node, "\n".join(lines))
 

@@ -5,57 +5,34 @@ import functools
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from tileworkbench import runtime
-from tileworkbench.checking import Criteria, expected_of
-from tileworkbench.checking.references import required_parameters
-from tileworkbench.compiler import Compilation
-from tileworkbench.display.results import Shown, reported
+from tileworkbench.checking import Criteria
+from tileworkbench.display.results import Shown, observe_results, reported
 from tileworkbench.display.text import counted, duration, table
-from tileworkbench.runtime import sandbox
 from tileworkbench.speed import remote, store
-from tileworkbench.speed.checked_search import Checked, Tuning
-from tileworkbench.speed.entrant import (
-    Entrant,
-    ToBeTimed,
-    first_run,
-    names_to_zero,
-    refuse_circular,
-    zero_items,
-)
+from tileworkbench.speed.checked_search import Tuning
+from tileworkbench.speed.entrant import ToBeTimed, zero_items
 from tileworkbench.speed.fingerprint import reach_of
-from tileworkbench.speed.foresight import compilations_of, hollow
+from tileworkbench.speed.foresight import hollow
 from tileworkbench.speed.guide import default_trials
-from tileworkbench.speed.search import Candidate, device_of
+from tileworkbench.speed.search import device_of
 from tileworkbench.speed.space import Config, Space
+from tileworkbench.speed.whole_op import Recipe, WholeOp, flat_inputs
 from tileworkbench.standalone import tunings
 from tileworkbench.standalone.names import plain
-from tileworkbench.standalone.tuned import Inputs, Settings, Tuned
+from tileworkbench.standalone.tuned import Inputs, Missing, Settings, Tuned
 from tileworkbench.standalone.tunings import Case, Entry, NotTuned
 
-Missing = Literal["tune", "nearest", "error"]
 _searching = threading.RLock()
 """Two searches at once would spoil each other's times."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The arguments of `tw.autotune` that only a search needs."""
-
-    space: Any
-    reference: Callable[..., Any]
-    where: Callable[..., Any] | None
-    trials: int | None
-    zero: Sequence[str]
-    criteria: Criteria
-    options: Mapping[str, Any]
 
 
 class Use(NamedTuple):
@@ -90,10 +67,6 @@ class Autotuning(Shown):
         return bool(self.searched)
 
     @property
-    def doubts(self) -> list[str]:
-        return list(dict.fromkeys(doubt for entry in self.entries for doubt in entry.get("doubts", ())))
-
-    @property
     def headline(self) -> str:
         failed = len(self.outcomes) - len(self.entries)
         return f"Autotuning of {self.name}" + f": {counted(failed, 'example')} failed" * bool(failed)
@@ -114,122 +87,106 @@ class Autotuning(Shown):
             case = str(each["key"]), ", ".join(dict.fromkeys(each["dtypes"]))
             found = str(Config(each["settings"])), duration(each["microseconds"] * 1e-6), each["device"]
             rows.append([*case, *found, "searched" if number in self.searched else "stored"])
-        return [*table(rows), *(f"Suspect: {doubt}." for doubt in self.doubts), *lines]
-
-
-class _WholeOp(Checked):
-    def __init__(self, tuned: "Autotuned", inputs: Inputs) -> None:
-        super().__init__(device_of(inputs))
-        self.tuned, self.inputs, recipe = tuned, sandbox.copy(inputs), tuned.recipe
-        named = zip(tuned.input_names, self.inputs)
-        self.arrays = {path: array for name, value in named for path, array in runtime.arrays_in(value, name)}
-        for name in names_to_zero(recipe.zero, self.arrays):
-            runtime.as_tensor(self.arrays[name]).zero_()
-        self.reference = functools.partial(recipe.reference, *tuned.picker(recipe.reference)(self.inputs))
-        with _with_autograd():
-            self.expected = expected_of(self.reference, recipe.criteria)
-
-    def compile(self, candidate: Candidate) -> list[Compilation]:
-        if self.device == "cpu":  # there is nothing to assemble
-            return []
-        return compilations_of(self.tuned.bound(candidate.config), self.inputs, self.device)
-
-    def enter(self, candidate: Candidate) -> Entrant:
-        call = functools.partial(self.tuned.bound(candidate.config), *self.inputs)
-        entrant = Entrant(
-            call, self.expected, sandbox.Snapshot(*self.arrays.values()), first_run(poison=True)
-        )
-        refuse_circular(self.reference, self.expected, entrant.launches)
-        return entrant
-
-
-@contextlib.contextmanager
-def _with_autograd() -> Iterator[None]:
-    """Inside a custom op torch turns autograd off, but the reference of a backward function may use it."""
-    keys, excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
-    with (
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        excluding(keys.AutogradFunctionality, False),
-        excluding(keys.ADInplaceOrView, False),
-    ):
-        yield
+        return [*table(rows), *lines]
 
 
 class Autotuned(Tuned):
-    """What `tw.autotune` makes of a function. `tunings` are the searches that it has made in this process."""
+    """What `tw.autotune` makes of a function. `tunings` are the searches that it has made in this process.
 
-    def __init__(
-        self, function: Callable[..., Any], key: Any, path: Path, missing: Missing, recipe: Recipe
-    ) -> None:
-        super().__init__(function, recipe.space, key, path)
-        self.key, self.missing, self.recipe = key, missing, recipe
+    The winner of a search whose check was suspect is not stored. It serves a call only after a check on that
+    call's own inputs, and only while that check has the same doubts: otherwise a new search may settle them.
+    """
+
+    def __init__(self, recipe: Recipe, *lookup: Any) -> None:
+        super().__init__(*lookup)
+        self.recipe = recipe
         self.tunings: list[Tuning] = []
         self._used: dict[str, Use] = {}
-        plain(list(self.choices.values()))  # raises now, and not after a search, for what cannot be stored
+        self._suspects: dict[str, Entry] = {}
+        listed = [sorted(each.items()) for each in self._listed or ()]
+        self._plain_space = plain([*self.choices.items(), *listed])  # raises now for what cannot be stored
         for name in set(recipe.zero) - set(self.input_names):
             raise ValueError(
                 f"zero has {name!r}, which is none of the inputs: {', '.join(self.input_names)}."
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Autotuned, (self.function, self.key, self.store, self.missing, self.recipe)
+        lookup = self.function, self.store, self.space, self.key, self.where, self.missing
+        return Autotuned, (self.recipe, *lookup)
 
-    def _current(self) -> tuple[str, list[Entry]]:
-        """The digest of the source as it is now, and the entries that were tuned for it."""
-        reach = reach_of(self.function, self.key, plain(list(self.choices.items())))
+    def _source(self) -> str:
+        """The digest of the source as it is now. What was found for another is forgotten."""
+        reach = reach_of(self.function, self.key, self._plain_space, *filter(None, [self.where]))
         self._bindings, source = reach.bindings, reach.digest
         self._used = {text: use for text, use in self._used.items() if use.entry["source"] == source}
-        entries = [entry for entry in self.entries() if entry["source"] == source]
-        return source, [*entries, *(use.entry for use in self._used.values())]
+        self._suspects = {text: entry for text, entry in self._suspects.items() if entry["source"] == source}
+        return source
+
+    def entries(self) -> list[Entry]:
+        """Those that were tuned for the source as it is now."""
+        source = self._source()
+        stored = [entry for entry in super().entries() if entry["source"] == source]
+        return [*stored, *(use.entry for use in self._used.values())]
 
     def current_uses(self) -> list[Use]:
         """The entries that it has used in this process and that still hold, which an export ships."""
-        self._current()
+        self._source()
         return list(self._used.values())
 
+    def unproven(self) -> list[str]:
+        """A sentence for each case that it has searched in this process, and found only suspect."""
+        self._source()
+        return [_unproven(entry) for entry in self._suspects.values()]
+
     def _choose(self, case: Case, inputs: Inputs) -> tuple[Settings, bool]:
-        missing = _checked_missing(os.environ.get("TILEWORKBENCH_AUTOTUNE") or self.missing)
-        source, entries = self._current()
-        entry, near = tunings.exact(entries, case), tunings.nearest(entries, case)
-        if entry is None and missing != "tune":
-            entry = near if missing == "nearest" else None
-            if entry is None:
-                raise self._not_tuned(case, bool(entries), f"missing={missing!r} forbids tuning")
-        elif entry is None:
+        entries = self.entries()
+        allowed = self._allowed(entries, inputs)
+        if self._if_missing() != "tune" or tunings.exact(allowed, case):
+            entry = self._stored(entries, case, inputs)
+        else:
             is_capturing = case["device"] != tunings.INTERPRETER and torch.cuda.is_current_stream_capturing()
             # Such as those of tw.verify, which tries many sizes that nobody wants tuned.
             is_our_run = runtime.current_scope().hidden and not runtime.observers(ToBeTimed)
-            if near and (is_capturing or is_our_run):
+            if (is_capturing or is_our_run) and (near := tunings.nearest(allowed, case)):
                 return self.settings_of(near), False
             if is_capturing:
-                raise self._not_tuned(
-                    case, bool(entries), "a CUDA graph is being captured: call it once before"
+                raise self._not_tuned(case, "a CUDA graph is being captured: call it once before")
+            suspects = self._allowed(list(self._suspects.values()), inputs)
+            suspect = (tunings.nearest if is_our_run else tunings.exact)(suspects, case)
+            if suspect and self._objections_to(suspect, inputs) == suspect["doubts"]:
+                return self.settings_of(suspect), False
+            entry = self._search(case, inputs, self._source())
+            if "doubts" in entry:
+                self._suspects[tunings.case_text(case)] = entry
+                consequence = (
+                    "Nothing is stored, and until that is settled each call is checked, which is slow."
                 )
-            entry = self._search(case, inputs, source)
-            if doubts := "; ".join(entry.get("doubts", ())):
-                warnings.warn(
-                    f"{self.name} was tuned on inputs where its check is suspect: {doubts}.", stacklevel=4
-                )
+                warnings.warn(f"{_unproven(entry)} {consequence}", stacklevel=4)
+                return self.settings_of(entry), False
         self._keep(Use(entry, hollow(inputs), device_of(inputs)), save=entry not in entries)
         return self.settings_of(entry), True
 
-    def _not_tuned(self, case: Case, has_entries: bool, why: str) -> NotTuned:
-        stale = " Its entries there are for an older source." if self.entries() and not has_entries else ""
-        return NotTuned(
-            f"{self.store} has no settings of {self.name} for {tunings.describe(case)}, and {why}.{stale}"
+    def _not_tuned(self, case: Case, why: str) -> NotTuned:
+        stale = ["Its entries there are for an older source."] * bool(
+            super().entries() and not self.entries()
         )
+        return NotTuned(" ".join([str(super()._not_tuned(case, why)), *stale, *self.unproven()]))
 
     def _keep(self, use: Use, *, save: bool) -> None:
-        self._used[tunings.case_text(use.entry)] = use
+        self._used[text := tunings.case_text(use.entry)] = use
+        self._suspects.pop(text, None)
         if save:
             try:
                 store.save(self.store, use.entry)
             except OSError as error:
                 warnings.warn(f"The settings of {self.name} hold only in this process: {error}", stacklevel=5)
 
+    def _objections_to(self, entry: Entry, inputs: Inputs) -> list[str]:
+        with _alone(), observe_results(None):
+            return WholeOp(self, self.recipe, inputs, vary=False).objections_to(self.settings_of(entry))
+
     def _search(self, case: Case, inputs: Inputs, source: str) -> Entry:
-        with contextlib.nullcontext() if runtime.observers(ToBeTimed) else _searching:
+        with _alone():
             self.tunings.append(tuning := self._tuning(inputs))
         if tuning.interrupted:
             raise KeyboardInterrupt  # the best of half a search is not worth committing
@@ -239,30 +196,34 @@ class Autotuned(Tuned):
             )
             raise NotTuned(f"No candidate of {self.name} is right for {tunings.describe(case)}.\n{reasons}")
         settings = {name: plain(value) for name, value in winner.config.items()}
-        entry = Entry(**case, source=source, settings=settings, microseconds=round(winner.seconds * 1e6, 1))
+        microseconds = round(winner.seconds * 1e6, 1)
+        entry = Entry(**case, source=source, settings=settings, microseconds=microseconds)
         if winner.doubts:
             entry["doubts"] = list(winner.doubts)
         return entry
 
     @reported
     def _tuning(self, inputs: Inputs) -> Tuning:
-        where = self.recipe.where
-        if where is not None:
-            named = dict(zip(self.input_names, inputs))
-            where = functools.partial(
-                where, **{n: named[n] for n in required_parameters(where) if n in named}
-            )
-        space = Space(self.recipe.space, where)
+        space = Space(self.space, functools.partial(self.allows, inputs) if self._asked else self.where)
         space.first()  # raises if there is none
         trials = default_trials(space.size) if self.recipe.trials is None else self.recipe.trials
-        return _WholeOp(self, inputs).tune(self.function.__name__, space, trials, **self.recipe.options)
+
+        def search(*, vary: bool) -> Tuning:
+            subject = WholeOp(self, self.recipe, inputs, vary=vary)
+            return subject.tune(self.function.__name__, space, trials, **self.recipe.options)
+
+        if flat_inputs(self, self.recipe, inputs):
+            with contextlib.suppress(Exception):  # random values may not suit; any other cause shows below
+                if (tuning := search(vary=True)).interrupted or tuning.status == "passed":
+                    return tuning
+        return search(vary=False)
 
     def _look_up_or_search(self, example: Any, source: str, known: Sequence[Entry]) -> tuple[Use, bool]:
         """The entry for an example, and whether it is new. This may run on another machine."""
         given = example() if callable(example) else example
         inputs = self.inputs(tuple(given) if isinstance(given, tuple | list) else (given,), {})
         case = self.case(inputs)
-        stored = tunings.exact(known, case)
+        stored = tunings.exact(self._allowed(known, inputs), case)
         return Use(
             stored or self._search(case, inputs, source), hollow(inputs), device_of(inputs)
         ), not stored
@@ -275,9 +236,10 @@ class Autotuned(Tuned):
 
         An example is a tuple of inputs, or a function of no arguments that makes one. With an `executor`,
         such as Dask's `client.get_executor()`, each is a job of its own, and a function makes its inputs
-        where that runs. Entries are stored as they arrive. An example that fails does not stop the others.
+        where that runs. Entries are stored as they arrive. An example fails if no candidate is shown to be
+        right on it, and that does not stop the others.
         """
-        source, known = self._current()
+        source, known = self._source(), self.entries()
         known = [] if again else known
         jobs = [functools.partial(self._look_up_or_search, example, source, known) for example in examples]
         result = Autotuning(self.function.__name__)
@@ -287,6 +249,10 @@ class Autotuned(Tuned):
                     result.outcomes[number] = outcome
                     continue
                 use, is_new = outcome
+                if "doubts" in use.entry:
+                    self._suspects[tunings.case_text(use.entry)] = use.entry
+                    result.outcomes[number] = _unproven(use.entry)
+                    continue
                 self._keep(use, save=is_new)
                 self._hits.clear()
                 known.append(use.entry)
@@ -295,12 +261,16 @@ class Autotuned(Tuned):
         return result
 
 
-def _checked_missing(missing: Any) -> Missing:
-    if missing not in ("tune", "nearest", "error"):
-        raise ValueError(
-            f'missing= and TILEWORKBENCH_AUTOTUNE take "tune", "nearest" or "error", not {missing!r}.'
-        )
-    return missing
+def _alone() -> contextlib.AbstractContextManager[Any]:
+    """A search inside another's run has its turn already, even on autograd's thread."""
+    return contextlib.nullcontext() if runtime.observers(ToBeTimed) else _searching
+
+
+def _unproven(entry: Entry) -> str:
+    return (
+        f"No settings of {entry['function']} were shown to be right for {tunings.describe(entry)}, "
+        f"since the check is suspect: {'; '.join(entry['doubts'])}."
+    )
 
 
 def autotune(
@@ -332,7 +302,7 @@ def autotune(
     `missing` says whether to "tune", take the "nearest" entry, or raise an "error"; the environment variable
     TILEWORKBENCH_AUTOTUNE overrides that. A search tries `trials` candidates, by default a fifth of a large
     space, among those that `where` allows: a function of the settings and inputs that it names. The other
-    arguments are those of `tw.tune`.
+    arguments are those of `tw.tune`. Only settings whose check passed without a doubt are stored.
 
     >>> @ct.kernel
     ... def double(x, out, TILE: ct.Constant[int]):
@@ -348,12 +318,10 @@ def autotune(
     if callable(space) or not callable(reference):
         raise TypeError("Write @tw.autotune(space, reference=function), where the function takes the inputs.")
     options = {"timeout": timeout, "guard": guard, "flush_l2": flush_l2, "quiet": quiet}
-    recipe = Recipe(
-        space, reference, where, trials, zero_items(zero), Criteria(rtol, atol, partial, compare), options
-    )
+    recipe = Recipe(reference, trials, zero_items(zero), Criteria(rtol, atol, partial, compare), options)
 
     def decorate(function: Callable[..., Any]) -> Autotuned:
         home = Path(getattr(function, "__globals__", {}).get("__file__") or "notebook").absolute().parent
-        return Autotuned(function, key, home / Path(store).expanduser(), _checked_missing(missing), recipe)
+        return Autotuned(recipe, function, home / Path(store).expanduser(), space, key, where, missing)
 
     return decorate

@@ -11,7 +11,7 @@ import torch
 
 from . import launcher
 from .torch_ops import torch_op
-from .tuned import Tuned, bucket
+from .tuned import Missing, Tuned, bucket
 
 TUNINGS = "tunings.json"
 
@@ -69,8 +69,10 @@ class Language:
 def workbench(folder: Path, compile_options: Callable[..., Any], helpers: Any) -> SimpleNamespace:
     """`tw`, whose `autotune` takes the nearest of the settings that were exported to `folder`."""
 
-    def autotune(space: Any, *, key: Any = None, **for_tuning: Any) -> Callable[..., Tuned]:
-        return lambda function: Tuned(function, space, key, folder / TUNINGS)
+    def autotune(
+        space: Any, *, key: Any = None, where: Any = None, missing: Missing = "nearest", **for_tuning: Any
+    ) -> Callable[..., Tuned]:
+        return lambda function: Tuned(function, folder / TUNINGS, space, key, where, missing)
 
     return SimpleNamespace(
         autotune=autotune,

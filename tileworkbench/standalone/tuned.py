@@ -4,9 +4,10 @@ import functools
 import inspect
 import json
 import operator
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -17,6 +18,7 @@ from .tunings import Case, Entry, NotTuned
 
 Settings = dict[str, Any]
 Inputs = tuple[Any, ...]
+Missing = Literal["tune", "nearest", "error"]
 MOST_HITS = 4096
 """How many keys a function remembers. Past that, it looks them up in the file again."""
 
@@ -49,6 +51,14 @@ def choices_of(space: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> dict[s
     return choices
 
 
+def _checked_missing(missing: Any) -> Missing:
+    if missing not in ("tune", "nearest", "error"):
+        raise ValueError(
+            f'missing= and TILEWORKBENCH_AUTOTUNE take "tune", "nearest" or "error", not {missing!r}.'
+        )
+    return missing
+
+
 def _shapes(*inputs: Any) -> Inputs:
     """The default key: each array's shape, and every other input that is not a float."""
     return tuple(
@@ -79,16 +89,24 @@ def _device_name(device: Any) -> str:
 class Tuned:
     """Calls `function` with the stored settings that are nearest to its inputs. It never tunes.
 
-    The function's parameters that `space` names are its settings, and the others its inputs.
+    The function's parameters that `space` names are its settings, and the others its inputs. The other
+    arguments are those of `tw.autotune`.
     """
 
     def __init__(
-        self, function: Callable[..., Any], space: Any, key: Callable[..., Any] | None, store: Path
+        self,
+        function: Callable[..., Any],
+        store: Path,
+        space: Any,
+        key: Callable[..., Any] | None,
+        where: Callable[..., Any] | None,
+        missing: Missing,
     ) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"tw.autotune goes on a function that launches kernels, not on {function!r}.")
         functools.update_wrapper(self, function, updated=())
         self.function, self.store, self.name = function, store, identity(function)
+        self.space, self.key, self.where, self.missing = space, key, where, _checked_missing(missing)
         self.choices = choices_of(space)
         signature = inspect.signature(function)
         parameters = signature.parameters
@@ -103,7 +121,11 @@ class Tuned:
         self.input_names = tuple(p.name for p in inputs)
         self._defaults = {p.name: p.default for p in inputs if p.default is not p.empty}
         self._positional = sum(p.kind is not p.KEYWORD_ONLY for p in inputs)
-        self._first = {name: values[0] for name, values in self.choices.items()}
+        self._listed = None if isinstance(space, Mapping) else list(map(dict, space))
+        self._first = self._listed[0] if self._listed else {n: each[0] for n, each in self.choices.items()}
+        asked = inspect.signature(where).parameters.keys() if where else set()
+        self._asked = asked & parameters.keys() if asked & set(self.input_names) else set()
+        """The parameters of a `where` that reads inputs. The search has answered any other for good."""
         self._key = key or _shapes
         self._for_key = self.picker(self._key)
         self._count = len(inputs) if len(inputs) == self._positional else -1
@@ -133,19 +155,46 @@ class Tuned:
             return torch.compiler.disable(self._miss)(key, inputs)
         settings, lasting = self._choose(self.case(inputs), inputs)
         call = self.bound(settings)
+
+        def if_allowed(*inputs: Any) -> Any:
+            return (call if self.allows(inputs, settings) else self._miss(key, inputs))(*inputs)
+
         if len(self._hits) >= MOST_HITS:
             self._hits.clear()
         if lasting:
-            self._hits[key] = call
+            self._hits[key] = if_allowed if self._asked else call
         return call
 
     def _choose(self, case: Case, inputs: Inputs) -> tuple[Settings, bool]:
         """The settings for a case, and whether later calls may reuse them."""
-        if entry := tunings.nearest(self.entries(), case):
-            return self.settings_of(entry), True
-        raise NotTuned(
-            f"{self.store} has no settings of {self.name} for {tunings.describe(case)}, or near it."
+        return self.settings_of(self._stored(self.entries(), case, inputs)), True
+
+    def _if_missing(self) -> Missing:
+        return _checked_missing(os.environ.get("TILEWORKBENCH_AUTOTUNE") or self.missing)
+
+    def _stored(self, entries: Sequence[Entry], case: Case, inputs: Inputs) -> Entry:
+        """The entry for a case where nothing may be tuned."""
+        allowed, is_strict = self._allowed(entries, inputs), self._if_missing() == "error"
+        if entry := tunings.exact(allowed, case) or (None if is_strict else tunings.nearest(allowed, case)):
+            return entry
+        if is_strict:
+            raise self._not_tuned(case, "missing='error' forbids others")
+        raise self._not_tuned(case, "none near it" + " that `where` allows" * (len(allowed) < len(entries)))
+
+    def _not_tuned(self, case: Case, why: str) -> NotTuned:
+        return NotTuned(
+            f"{self.store} has no settings of {self.name} for {tunings.describe(case)}, and {why}."
         )
+
+    def _allowed(self, entries: Sequence[Entry], inputs: Inputs) -> list[Entry]:
+        return [entry for entry in entries if self.allows(inputs, self.settings_of(entry))]
+
+    def allows(self, inputs: Inputs, settings: Settings) -> bool:
+        """False if `where` reads the inputs, and refuses these settings for them."""
+        if not (self.where and self._asked):
+            return True
+        values = dict(zip(self.input_names, inputs), **settings)
+        return bool(self.where(**{name: values[name] for name in self._asked if name in values}))
 
     def inputs(self, given: Inputs, named: Mapping[str, Any]) -> Inputs:
         """All the inputs of a call in order, with defaults filled in."""
@@ -190,18 +239,21 @@ class Tuned:
         )
 
     def entries(self) -> list[Entry]:
-        """What the store holds for this function."""
-        return [entry for entry in tunings.read(self.store) if entry["function"] == self.name]
+        """The stored settings of this function that were shown to be right."""
+        return [e for e in tunings.read(self.store) if e["function"] == self.name and not e.get("doubts")]
 
     def settings_of(self, entry: Entry) -> Settings:
         """An entry's settings as the values of the space, which may be tuples or dtypes."""
-        settings = {}
-        for name, stored in entry["settings"].items():
-            known = {json.dumps(plain(value)): value for value in self.choices.get(name, ())}
-            if json.dumps(stored) not in known:
-                problem = f"gives {self.name} the setting {name}={stored!r}, which is not in its space"
-                raise tunings.DamagedTunings(self.store, problem)
-            settings[name] = known[json.dumps(stored)]
+        settings = {
+            name: value
+            for name, stored in entry["settings"].items()
+            for value in self.choices.get(name, ())
+            if json.dumps(plain(value)) == json.dumps(stored)
+        }
+        is_whole = settings in self._listed if self._listed else settings.keys() == self.choices.keys()
+        if not is_whole or settings.keys() != entry["settings"].keys():
+            problem = f"gives {self.name} the settings {json.dumps(entry['settings'])}, which its space lacks"
+            raise tunings.DamagedTunings(self.store, problem)
         return settings
 
     def __repr__(self) -> str:

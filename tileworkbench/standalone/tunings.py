@@ -26,7 +26,7 @@ class Entry(Case):
     settings: dict[str, Any]
     microseconds: float
     doubts: NotRequired[list[str]]
-    """Why the check of these settings was suspect."""
+    """Why the check of these settings was suspect. Such an entry is never written, nor used from a file."""
 
 
 _FIELDS: dict[str, Any] = {
@@ -51,6 +51,14 @@ class DamagedTunings(ValueError):
         return f"{path} {problem}. It was left as it is: repair it, or move it away to tune afresh."
 
 
+class NewerTunings(DamagedTunings):
+    """A file that a later release wrote."""
+
+    def __str__(self) -> str:
+        path, problem = self.args
+        return f"{path} {problem}. It was left as it is: upgrade tileworkbench to use it."
+
+
 class NotTuned(LookupError):
     """No stored settings suit a call, and tuning is not allowed or found none."""
 
@@ -70,9 +78,8 @@ def read(path: Path) -> list[Entry]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise DamagedTunings(path, "is not a file of tuned settings")
     if (version := document.get("version")) != VERSION:
-        raise DamagedTunings(
-            path, f"has format version {version!r}, and this release reads version {VERSION}"
-        )
+        kind = NewerTunings if isinstance(version, int) and version > VERSION else DamagedTunings
+        raise kind(path, f"has format version {version!r}, and this release reads version {VERSION}")
     if not isinstance(entries := document.get("entries"), list):
         raise DamagedTunings(path, "has no list of entries")
     for number, entry in enumerate(entries, 1):
@@ -116,6 +123,6 @@ def _distance(one: Any, other: Any) -> float:
     """Sizes are as far apart as their logarithms. Anything else, such as a flag, must be equal."""
     if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         return sum(map(_distance, one, other))
-    if all(type(size) in (int, float) and size >= 0 for size in (one, other)):
+    if all(type(size) in (int, float) and 0 <= size < math.inf for size in (one, other)):
         return abs(math.log2((one + 1) / (other + 1)))
     return 0 if json.dumps(one) == json.dumps(other) else math.inf
