@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
@@ -89,6 +90,63 @@ def test_an_op_may_write_its_inputs(randn):
     op, x, out = tw.torch_op("tests::into", square_into, outputs=(), mutates="out"), randn(8), randn(8)
     torch.library.opcheck(op, (x, out), test_utils=("test_schema", "test_faketensor"))
     assert op(x, out) is None and torch.equal(out, x * x)
+    with pytest.raises(NotImplementedError, match="writes out, so it has no gradient"):
+        op(x, 2 * out.requires_grad_())
+    with torch.no_grad():
+        op(x, out)
+
+
+def dual(function, x):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(x, x))
+
+
+@pytest.mark.parametrize(
+    "message, derive",
+    [
+        ("no forward-mode", lambda f, x: torch.func.jvp(f, (x,), (x,))),
+        ("no forward-mode", lambda f, x: torch.func.jvp(torch.vmap(f), (x[None],), (x[None],))),
+        ("no forward-mode", lambda f, x: torch.func.jacfwd(f)(x)),
+        ("no forward-mode", dual),
+        ("torch.func cannot", lambda f, x: torch.func.jacrev(f)(x)),
+        ("no second", lambda f, x: torch.autograd.functional.hessian(lambda x: f(x).sum(), x)),
+    ],
+)
+def test_other_derivatives_are_refused_and_never_zeros(op, randn, message, derive):
+    with pytest.raises(NotImplementedError, match=message):
+        derive(lambda x: op(x, x), randn(4))
+
+
+def test_it_may_be_a_constant_of_a_jvp_and_be_mapped(op, randn):
+    x, rows = randn(4), randn(3, 4).requires_grad_()
+    torch.testing.assert_close(torch.func.jvp(lambda y: y * op(x, x), (x,), (x,))[1], x**3)
+    torch.vmap(op, (0, None))(rows, x).sum().backward()
+    torch.testing.assert_close(rows.grad, x.expand(3, 4))
+
+
+def test_autocast_stays_outside_unless_it_is_registered(randn, device):
+    op = tw.torch_op("tests::linear", lambda x, w: x @ w, lambda grad, w: grad @ w.T)
+    x, w = randn(2, 4).requires_grad_(), randn(4, 4)
+    with torch.autocast(device, torch.bfloat16):
+        plain = op(x, w)
+        op.register_autocast(device, torch.bfloat16)
+        cast = op(x, w)
+    (plain + cast).sum().backward()
+    assert (plain.dtype, cast.dtype) == (torch.float32, torch.bfloat16)
+    torch.testing.assert_close(x.grad[0], 2 * w.sum(1), rtol=0.05, atol=0.05)
+
+
+def test_a_gradient_comes_dense_and_aligned_and_a_needed_one_is_not_left_out(randn):
+    def backward(grad):
+        assert grad.is_contiguous() and grad.data_ptr() % 16 == 0
+        return grad
+
+    op, x, y = tw.torch_op("tests::add", lambda x, y: x + y, backward), randn(8).requires_grad_(), randn(8)
+    weights = randn(9)
+    (torch.cat([y[:1], op(x, y)]) @ weights + op(x, y).sum()).backward()
+    torch.testing.assert_close(x.grad, weights[1:] + 1)
+    with pytest.raises(TypeError, match="y requires a gradient, but .* returned only 1"):
+        op(y, x).sum().backward()
 
 
 @pytest.mark.parametrize(

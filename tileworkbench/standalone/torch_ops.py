@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._library.autograd import make_autograd_impl
+from torch.autograd import forward_ad
 
-from .dry_run import dry_run
+from .dry_run import dry_run, substitute
 
 _SCHEMA_TYPES: dict[Any, str] = {
     torch.Tensor: "Tensor",
@@ -39,7 +41,8 @@ def torch_op(
 
     The parameters of `backward` take the inputs and the outputs of the same names, which are saved for it.
     Its other parameters take the gradients of the outputs, in order. It returns the gradients of the tensor
-    inputs, in order, with None or nothing for those that have none.
+    inputs, in order, with None for those that have none; last inputs that need none may be left out. Other
+    derivatives raise an error. Both functions run with autocast off.
 
     torch learns the shapes of the results by running the functions with their launches left out. If `forward`
     reads the values in a tensor, give `fake`: a function of the same inputs that returns empty results.
@@ -117,13 +120,44 @@ def _default(parameter: inspect.Parameter) -> str:
 
 
 def _define(name: str, schema: str, run: Callable[..., Any], mutates: Sequence[str] = ()) -> Any:
-    def shapes(*inputs: Any) -> Any:
-        with dry_run():
+    def compute(*inputs: Any) -> Any:
+        with torch._C._DisableAutocast():  # as it is in a compiled graph, and in a backward pass
             return run(*inputs)
 
-    op = torch.library.custom_op(name, run, mutates_args=mutates, schema=schema)
+    def shapes(*inputs: Any) -> Any:
+        with dry_run():
+            return compute(*inputs)
+
+    op = torch.library.custom_op(name, compute, mutates_args=mutates, schema=schema)
     op.register_fake(shapes)
+    differentiable = make_autograd_impl(op._opoverload, op)
+
+    def under_autograd(keys: Any, *inputs: Any) -> Any:
+        _refuse_unknown_derivatives(name, inputs, mutates)
+        return differentiable(keys, *inputs)
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        op._lib.impl(op._name, under_autograd, key, with_keyset=True)
     return op
+
+
+def _refuse_unknown_derivatives(name: str, inputs: Sequence[Any], mutates: Sequence[str]) -> None:
+    """Left to itself, torch takes a custom op's tangents to be zeros, and overlooks what it writes."""
+    tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+    if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
+        raise NotImplementedError(
+            f"{name} has no forward-mode derivative, which jvp and jacfwd need: use torch.autograd.grad."
+        )
+    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+        if mutates:
+            raise NotImplementedError(
+                f"{name} writes {mutates[0]}, so it has no gradient, but an input requires one: "
+                "detach that, or call it under torch.no_grad()."
+            )
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError(
+                f"torch.func cannot differentiate {name}: use torch.autograd.grad or .backward()."
+            )
 
 
 def _register_backward(
@@ -145,7 +179,9 @@ def _register_backward(
     saved_tensors = [each for each in saved if known[each].startswith("Tensor")]
 
     def run(*values: Any) -> list[torch.Tensor]:
-        result = backward(**dict(zip(grads + saved, values)))
+        result = backward(
+            **dict(zip(grads + saved, (*map(_aligned, values[: len(grads)]), *values[len(grads) :])))
+        )
         results = list(result) if isinstance(result, tuple | list) else [result]
         if len(results) > len(tensors):
             raise TypeError(
@@ -165,14 +201,27 @@ def _register_backward(
         ctx.others = {each: values[each] for each in saved if each not in saved_tensors}
 
     def differentiate(ctx: Any, *incoming: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        if torch.is_grad_enabled():  # a later refusal would miss what depends on a saved output
+            raise NotImplementedError(f"{name} has no second derivative, which create_graph=True asks for.")
         values = ctx.others | dict(zip(saved_tensors, ctx.saved_tensors))
         # The gradient of a sum is a broadcast scalar. Kernels should not each need a version for that.
         dense = [grad.contiguous() for grad in incoming[: len(grads)]]
         results = dict(zip(tensors, backward_op(*dense, *(values[each] for each in saved))))
         found = {each: grad for each, grad in results.items() if grad.dtype != torch.bool}
+        for each, is_needed in zip(types, ctx.needs_input_grad):
+            if is_needed and each not in results:
+                raise TypeError(
+                    f"{each} requires a gradient, but the backward function of {name} returned only "
+                    f"{len(results)}: return one for each of {', '.join(tensors)}, or None where it is zero."
+                )
         return tuple(found.get(each) for each in types)[: len(ctx.needs_input_grad)]
 
     op.register_autograd(differentiate, setup_context=save)
+
+
+def _aligned(grad: torch.Tensor) -> torch.Tensor:
+    """The gradient of a `torch.cat` is a slice, for which an exported package may have no cubin."""
+    return grad if substitute() or grad.data_ptr() % 16 == 0 else grad.clone()
 
 
 def _returnable(grads: Sequence[torch.Tensor | None], inputs: Sequence[Any]) -> list[torch.Tensor]:
