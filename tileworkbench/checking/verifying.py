@@ -17,7 +17,7 @@ from tileworkbench.checking.variation.inputs import Inputs, parameter_names
 from tileworkbench.checking.variation.shrinking import shrunk
 from tileworkbench.checking.variation.variants import AS_GIVEN, Maker, Variant
 from tileworkbench.checking.variation.verifier import Verifier
-from tileworkbench.display.figures import plain
+from tileworkbench.display.figures import add_heading
 from tileworkbench.display.results import Shown, reported
 from tileworkbench.display.text import counted
 from tileworkbench.runtime.progress import Progress
@@ -106,7 +106,7 @@ class Verification(Shown):
         if case is None or case.check is None or case.check.status == "passed":
             return None
         if (figure := case.check.figure()) is not None:
-            figure.suptitle(plain(f"{case.kind} {case.description}"), x=0.01, ha="left", fontsize=8.5)
+            add_heading(figure, f"{case.kind} {case.description}")
         return figure
 
     def records(self) -> list[dict[str, Any]]:

@@ -68,7 +68,7 @@ def error_map(
     folded = len(shape) < 2
     if folded:
         width = min(max(_power_of_two(math.sqrt(count)), *(tile or (1,))), count)
-        row_lines = list(range(1, -(-count // width))) if tile and count <= width * MOST_LINES else []
+        row_lines = list(range(-(-count // width))) if tile and count <= width * MOST_LINES else []
         names = ("index of the row's first element", "offset in the row")
     else:
         width, height = shape[-1], shape[-2]
@@ -87,6 +87,9 @@ def error_map(
     matrix = pad(matrix, (0, -width % cell[1], 0, -rows % cell[0]), value=-1)
     cells = matrix.view(len(matrix) // cell[0], cell[0], -1, cell[1]).amax((1, 3)).cpu().numpy()
     column_lines = range(0, width, tile[-1]) if tile and width <= MOST_LINES * tile[-1] else ()
+    if worst is None and unwritten is not None and unwritten.any():  # a few would be easy to overlook
+        worst = tuple(map(int, np.unravel_index(int(unwritten.flatten().byte().argmax()), shape)))
+        note = f"{list(worst)}: no block wrote"
     mark = None if worst is None else divmod(int(np.ravel_multi_index(worst, shape)) if shape else 0, width)
     if tile:
         title += f", tiles of {' × '.join(map(str, tile))}"

@@ -40,6 +40,15 @@ def new_figure(
     return figure, panels
 
 
+def add_heading(figure: "Figure", text: str) -> None:
+    """Makes a figure with a fixed layout taller, and writes a line in the room above its titles."""
+    height, margins = figure.get_figheight(), figure.subplotpars
+    share = height / (height + 0.2)
+    figure.set_figheight(height / share)
+    figure.subplots_adjust(bottom=margins.bottom * share, top=margins.top * share)
+    figure.suptitle(plain(text), x=0.01, ha="left", fontsize=8.5, color=INK, weight="bold")
+
+
 def label(axes: "Axes", title: str, x: str = "", y: str = "") -> None:
     axes.set_title(plain(title), fontsize=8.5, color=INK, loc="left")
     axes.set_xlabel(plain(x), fontsize=7.5, color=INK)

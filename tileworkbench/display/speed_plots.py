@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+MARKERS = "osD^vph"
+"""They are hollow and differ in shape, so that candidates of one speed do not hide each other."""
+WIDE_RANGE = 30
+"""Bars that differ by more than this factor are drawn on a logarithmic axis."""
+
+
 class Row(Protocol):
     """What the plots read of one candidate."""
 
@@ -69,6 +75,13 @@ def _colours(rows: Sequence[Row]) -> dict[str, str]:
     return {row.name: palette.GREY if row.is_reference else next(series) for row in unique}
 
 
+def _styles(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"color": colour, "marker": marker, "markerfacecolor": "none", "markersize": 6}
+        for (name, colour), marker in zip(_colours(rows).items(), cycle(MARKERS))
+    }
+
+
 def _short(text: str) -> str:
     return text if len(text) <= 28 else f"{text[:27]}…"
 
@@ -94,10 +107,17 @@ def bars(timing: Timing) -> "Figure":
             ", wrong" if wrong else f", {row.speedup:.2f}×" if row.speedup else ""
         )
         text += f"\nlaunch {duration(times.launch)}" if times.launch else ""
-        axes.text((times.high + longest / 40) * scale, y, text, va="center", fontsize=7.5, color=palette.INK)
+        place = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+        axes.annotate(text, (times.high * scale, y), fontsize=7.5, color=palette.INK, **place)
     names = [_short(row.name) + ("\n(interpreter)" if row.interpreted else "") for row, _ in rows]
     axes.set_yticks(range(len(rows)), [plain(name) for name in names])
     axes.set(xlim=(0, 1.45 * longest * scale), ylim=(len(rows) - 0.4, -0.6))
+    if longest > WIDE_RANGE * (start := min(times.median for _, times in rows)) > 0:
+        axes.set_xlim(start * scale / 3, longest * scale * (3 * longest / start) ** 0.45)
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        _format(axes.xaxis, "{:g}".format)
+        unit += ", on a logarithmic scale"
     interpreted = any(row.interpreted for row, _ in rows)
     figures.label(axes, "CPU time, not GPU speed" if interpreted else "Time, lower is better", unit)
     return figure
@@ -114,14 +134,12 @@ def _format(axis: "Axis", text: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value) if value > 0 else "0"))
 
 
-def _curve(axes: "Axes", points: list[tuple[float, float | None, Row]], colour: str) -> Any:
+def _curve(axes: "Axes", points: list[tuple[float, float | None, Row]], style: Mapping[str, Any]) -> Any:
     right = [(x, y) for x, y, row in points if y and row.passed is not False]
     wrong = [(x, y) for x, y, row in points if y and row.passed is False]
-    style = "--" if any(row.interpreted for _, _, row in points) else "-"
+    dashes = "--" if any(row.interpreted for _, _, row in points) else "-"
     axes.plot([x for x, _ in wrong], [y for _, y in wrong], "x", color=palette.RED, markersize=7)
-    return axes.plot([x for x, _ in right], [y for _, y in right], f"o{style}", color=colour, markersize=3.5)[
-        0
-    ]
+    return axes.plot([x for x, _ in right], [y for _, y in right], dashes, **style)[0]
 
 
 def curves(timings: Sequence[tuple[Any, Timing]], axis_name: str) -> "Figure":
@@ -136,15 +154,15 @@ def curves(timings: Sequence[tuple[Any, Timing]], axis_name: str) -> "Figure":
     )
     arithmetic = bool(last.work and last.work.flops > 20 * last.work.bytes)
     handles = {}
-    for name, colour in _colours(rows).items():
+    for name, style in _styles(rows).items():
         own = [(x, t, row) for x, (_, t) in zip(places, timings) for row in t.rows if row.name == name]
         timed = [(x, row.samples) for x, _, row in own if row.samples and row.passed is not False]
         spread = [x for x, _ in timed], [s.low for _, s in timed], [s.high for _, s in timed]
-        panels[0].fill_between(*spread, color=colour, alpha=0.2, linewidth=0)
+        panels[0].fill_between(*spread, color=style["color"], alpha=0.2, linewidth=0)
         points = [(x, row.samples.median if row.samples else None, row) for x, _, row in own]
-        handles[own[0][2].label] = _curve(panels[0], points, colour)
+        handles[own[0][2].label] = _curve(panels[0], points, style)
         if last.work:
-            _curve(panels[1], [(x, timing.rates(row)[arithmetic], row) for x, timing, row in own], colour)
+            _curve(panels[1], [(x, timing.rates(row)[arithmetic], row) for x, timing, row in own], style)
     panels[0].set_yscale("log")
     _format(panels[0].yaxis, duration)
     figures.label(panels[0], "Time, lower is better", axis_name)
@@ -184,19 +202,21 @@ def roofline(timings: Mapping[str, Timing], ceilings: Callable[[str, str], tuple
     bandwidth, peak = ceilings(last.device, unit)
     caption = f"{last.method} Ceilings measured here, with torch's copy and its {unit} matmul."
     if len(timings) > 1:
-        caption += " Later sizes have larger dots."
+        caption += " The last size has a filled mark."
     if not work.exact:
         caption += " Bytes and FLOPs are estimates: the kernel's data decide how much it does."
     lines = [f"Ceilings: copy {rate(bandwidth, 'B')}, {unit} matmul {rate(peak, 'FLOP')}."]
+    reached = {}
     for size, row, _, traffic, arithmetic in points:
         shares = {"copy": (traffic or 0) / bandwidth, "matmul": (arithmetic or 0) / peak}
         bound = max(shares, key=lambda name: shares[name])
+        reached[row.name] = shares[bound]
         lines.append(
             f"{row.label}{f' at {size}' if size else ''}: {shares[bound]:.1%} of the {bound} ceiling."
         )
     figure, (axes,) = figures.new_figure(5.6, 2.9, caption=caption)
     handles = {}
-    for name, colour in _colours([row for timing in timings.values() for row in timing.rows]).items():
+    for name, style in _styles([row for timing in timings.values() for row in timing.rows]).items():
         own = [point for point in points if point[1].name == name]
         if not own:
             continue
@@ -204,17 +224,11 @@ def roofline(timings: Mapping[str, Timing], ceilings: Callable[[str, str], tuple
             curve = [(each.flops / each.bytes, arithmetic, row) for _, row, each, _, arithmetic in own]
         else:  # with no arithmetic, only the slope of the roof is left
             curve = [(each.bytes, traffic, row) for _, row, each, traffic, _ in own]
-        handles[own[0][1].label] = line = _curve(axes, curve, colour)
-        line.set(markersize=4, linewidth=0.7)
-        sizes = [36 + 60 * list(timings).index(size) / len(timings) for size, *_ in own]
-        axes.scatter(
-            [x for x, _, _ in curve],
-            [y or 0 for _, y, _ in curve],
-            sizes,
-            colour,
-            edgecolors="white",
-            zorder=3,
-        )
+        label = own[0][1].label
+        label += f", {reached[name]:.0%} of the roof" * (len(timings) == 1)
+        handles[label] = _curve(axes, curve, style | {"linewidth": 0.7, "markeredgewidth": 1.3, "zorder": 3})
+        if len(timings) > 1:
+            axes.plot(*curve[-1][:2], **style | {"markerfacecolor": style["color"], "zorder": 3})
     axes.set(xscale="log", yscale="log")
     roof: dict[str, Any] = {"color": palette.INK, "linewidth": 1.2}
     if work.flops:
