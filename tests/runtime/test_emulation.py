@@ -36,6 +36,10 @@ def doubled(x):
         lambda x: x.pin_memory().to(torch.device("cuda:0"), non_blocking=True),
         lambda x: x.to(torch.zeros(1, device="cuda")),
         lambda x: torch.as_tensor(x.numpy(), device="cuda"),
+        lambda x: x.type(torch.cuda.FloatTensor),
+        lambda x: x.double().type("torch.cuda.FloatTensor"),
+        lambda x: x.type_as(torch.cuda.FloatTensor(1)),
+        lambda x: torch.cuda.FloatTensor(x.tolist()),
         lambda x: torch.empty_like(x, device="cuda").copy_(x),
     ],
 )
@@ -46,6 +50,19 @@ def test_a_move_copies_and_staying_does_not(emulated, move):
     ct.launch(None, (1,), double, (x.cuda(), x.to("cuda")))
     assert (host.tolist(), back.tolist(), x.tolist()) == ([1] * 4, [1] * 4, [2] * 4)
     assert (x + 1).half()[1:].is_cuda and not (host.copy_(x).is_cuda or back.is_cuda)
+
+
+def test_the_older_tensor_types(emulated):
+    x = torch.cuda.LongTensor(2, 3)
+    assert (x.shape, x.dtype, x.type()) == ((2, 3), torch.int64, "torch.cuda.LongTensor")
+    assert [isinstance(each, torch.cuda.LongTensor) for each in (x, x.cpu(), x.int())] == [True, False, False]
+    assert x.type(torch.half).is_cuda and not x.type(torch.FloatTensor).is_cuda
+    torch.set_default_tensor_type(torch.cuda.DoubleTensor)
+    try:
+        assert torch.ones(1).type() == "torch.cuda.DoubleTensor"
+    finally:
+        torch.set_default_tensor_type(torch.FloatTensor)
+    assert torch.ones(1).type() == "torch.FloatTensor"
 
 
 def test_streams_events_generators_and_properties(emulated):

@@ -18,6 +18,7 @@ from torch.utils import _device
 
 from ..arguments import arrays_in
 from ..scopes import current_scope
+from .tensor_types import device_and_dtype
 
 GPU = torch.device("cuda", 0)
 _ANSWERS = {
@@ -120,7 +121,15 @@ def _cuda(
     return _to(tensor, GPU if device is None else device, **kwargs)
 
 
+def _type(tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> torch.Tensor | str:
+    if dtype is None:
+        return tensor.type().replace("torch.", "torch.cuda.") if _is_emulated(tensor) else tensor.type()
+    return _to(tensor, dtype) if isinstance(dtype, torch.dtype) else _to(tensor, *device_and_dtype(dtype))
+
+
 _MOVES: dict[Any, Any] = {
+    torch.Tensor.type: _type,
+    torch.Tensor.type_as: lambda tensor, other: _to(tensor, other),
     torch.Tensor.to: _to,
     torch.Tensor.cuda: _cuda,
     torch.Tensor.cpu: lambda tensor, **kwargs: _to(tensor, "cpu", **kwargs),

@@ -12,6 +12,7 @@ import psutil
 import torch
 
 from .placement import GPU, is_script, load, means_gpu
+from .tensor_types import GPU_TYPES, set_default_tensor_type
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -46,9 +47,9 @@ class Event:
 
 
 class Stream:
-    cuda_stream, device = 0, GPU
+    cuda_stream, device, priority = 0, GPU, 0
     __init__ = __exit__ = synchronize = wait_event = wait_stream = _nothing
-    query = _constant(True)
+    query, priority_range = _constant(True), _constant((0, 0))
 
     def __enter__(self) -> "Stream":
         return self
@@ -72,8 +73,11 @@ _PROPERTIES = SimpleNamespace(
     minor=0,
     multi_processor_count=132,
     max_threads_per_multi_processor=2048,
+    regs_per_multiprocessor=65536,
     warp_size=32,
     L2_cache_size=50 << 20,
+    shared_memory_per_block=48 << 10,
+    shared_memory_per_block_optin=227 << 10,
     shared_memory_per_multiprocessor=228 << 10,
     total_memory=psutil.virtual_memory().total,
 )
@@ -87,11 +91,15 @@ _REPLACEMENTS = {
     **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated"), _constant(0)),
     **dict.fromkeys(("memory_reserved", "max_memory_reserved"), _constant(0)),
     **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), _constant(True)),
-    "Stream": Stream,
+    **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), _nothing),
+    **dict.fromkeys(("set_per_process_memory_fraction", "ipc_collect"), _nothing),
+    **dict.fromkeys(("Stream", "ExternalStream"), Stream),
+    **GPU_TYPES,
     "Event": Event,
     "get_rng_state": lambda device=None: torch.get_rng_state(),
     "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
-    "reset_peak_memory_stats": _nothing,
+    "initial_seed": torch.initial_seed,
+    "memory_summary": _constant("The emulated GPU has no memory of its own."),
     "is_current_stream_capturing": _constant(False),
     "device_count": _constant(1),
     "mem_get_info": lambda device=None: (psutil.virtual_memory().available, _PROPERTIES.total_memory),
@@ -142,11 +150,19 @@ def patched() -> Iterator[None]:
         start_autocast(self, device_type, dtype, *args, **kwargs)
 
     current = {"current_accelerator": _constant(torch.device("cuda")), "current_device_index": _constant(0)}
+    of_torch = {
+        "Generator": _Generators("Generator", (), {}),
+        "Stream": Stream,
+        "Event": Event,
+        "load": load,
+        "set_default_tensor_type": set_default_tensor_type,
+    }
     nvtx = dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
     with (
         _for_scripts(torch.cuda, _REPLACEMENTS),
         _for_scripts(torch.cuda.nvtx, nvtx | {"range": _no_change}),
-        _for_scripts(torch, {"Generator": _Generators("Generator", (), {}), "load": load}),
+        _for_scripts(torch.cuda.profiler, {"start": _nothing, "stop": _nothing, "profile": _no_change}),
+        _for_scripts(torch, of_torch),
         _for_scripts(
             torch.accelerator, {name: _REPLACEMENTS[name] for name in _OF_ANY_ACCELERATOR} | current
         ),
