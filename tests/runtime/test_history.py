@@ -27,7 +27,7 @@ def amounts(array):
 
 
 def test_unrelated_launches_evict_nothing_and_are_forgotten_with_their_arrays(monkeypatch):
-    monkeypatch.setattr(history, "_logs", {})
+    monkeypatch.setattr(history, "logs", {})
     monkeypatch.setattr(history, "_limit", 8)
     monkeypatch.setattr(history, "_FEWEST_BEFORE_PRUNING", 8)
     x, scratch, out = zeros(8), zeros(8), zeros(8)
@@ -39,7 +39,7 @@ def test_unrelated_launches_evict_nothing_and_are_forgotten_with_their_arrays(mo
         ct.launch(None, (2,), shift, (other, other, 3))
     (last,) = runtime.launches_of(out)
     assert last.freed and last.args[0] is None and list(last.tensors) == ["out"]
-    assert amounts(last.memories["x"]) == [1, 2] and len(history._logs) < 20
+    assert amounts(last.memories["x"]) == [1, 2] and len(history.logs) < 20
 
 
 def test_parts_repeats_and_empty_grids():

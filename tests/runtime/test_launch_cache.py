@@ -11,7 +11,7 @@ import torch
 
 import tileworkbench.tile as ct
 from tileworkbench import runtime
-from tileworkbench.runtime import launch_cache
+from tileworkbench.runtime import history, launch_cache, scopes
 
 BASE, NUMPY = torch.zeros(64), np.zeros(64, "f4")
 
@@ -135,3 +135,30 @@ def test_a_repeat_traces_its_own_memory_and_advances_only_what_it_writes():
         traced = find(((x, out), 1)).trace.recall()
         assert traced.tensors["pair[1]"].is_set_to(out) and (x._version, out._version) == (0, 1)
         del x, out, traced
+
+
+class Driver(Packer):
+    """Accepts every launch, so that CPU tensors take the quick path."""
+
+    stream = config = function = table = 0
+
+    def submit(self, *launch):
+        return (0,)
+
+
+def test_repeats_enter_the_history_once_each_and_again_after_it_has_forgotten_them():
+    def launch(x, *numbers):
+        for number in numbers:
+            ct.launch(None, (1,), fresh, ((x, number), 1))
+        return [each.args[0][1] for each in runtime.launches_of(x)]
+
+    fresh, x, other, most = ct.kernel(kernel.function), BASE.clone(), BASE.clone(), history.MOST_PER_ARRAY
+    first = runtime.prepare(fresh, (1,), ((x, 0), 1))
+    launch_cache.keep(first, Driver(first.args), int, scopes.OUTERMOST.token, False)
+    assert launch(x, 1, 2, *[3] * 2 * most, 1) == [2, 3, 1]
+    assert launch(other, *range(2 * most)) == list(range(most, 2 * most)) and launch(x) == [2, 3, 1]
+    assert launch(x.view(-1), 4) == [2, 3, 1, 4], "a view of the same memory shares its log"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(history, "_latest", lambda traces: ())
+        history._prune()
+    assert launch(x) == [] and launch(x, 4) == [4] and launch(x, 5) == [4, 5]

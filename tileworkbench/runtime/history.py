@@ -35,8 +35,6 @@ class Trace:
     varying: tuple[bool | int | float, ...]
     memories: tuple[weakref.ref[Any], ...]
     number: int = 0
-    kept: bool = False
-    """Whether the history has it, so that a repeat need only raise its number."""
 
     @classmethod
     def of(cls, launch: Launch) -> "Trace":
@@ -75,34 +73,28 @@ def _arrays(key: tuple[Any, ...]) -> Iterator[Array]:
     return (array._replace(address=address) for array, address in zip(key[0].arrays.values(), key[1:]))
 
 
-_logs: dict[tuple[Any, ...], list[Trace]] = {}
+Log = collections.deque[Trace]
+"""The latest traces with one key. A repeat of the last one need only raise its number."""
+NO_TRACE = Trace((), (), (), ())
+logs: dict[tuple[Any, ...], Log] = {}
 _limit = _FEWEST_BEFORE_PRUNING
 
 
-def add(trace: Trace) -> None:
+def add(trace: Trace) -> Log:
     global _limit
-    trace.kept = True
-    if (log := _logs.get(trace.key)) is None:
-        if len(_logs) > _limit:
-            _prune()
-            _limit = max(_FEWEST_BEFORE_PRUNING, 2 * len(_logs))
-        _logs[trace.key] = [trace]
-        return
-    log.append(trace)
-    if len(log) > 2 * MOST_PER_ARRAY:
-        ordered = sorted(log, key=_NUMBER)
-        _logs[trace.key] = ordered[-MOST_PER_ARRAY:]
-        _forget(ordered[:-MOST_PER_ARRAY])
-
-
-def _forget(traces: Iterable[Trace]) -> None:
-    for trace in traces:
-        trace.kept = False
+    if (log := logs.get(trace.key)) is not None:
+        log.append(trace)
+        return log
+    if len(logs) > _limit:
+        _prune()
+        _limit = max(_FEWEST_BEFORE_PRUNING, 2 * len(logs))
+    log = logs[trace.key] = Log([trace], MOST_PER_ARRAY)
+    return log
 
 
 def _traces(keys: Iterable[tuple[Any, ...]]) -> list[Trace]:
     """Newest first. Other threads may be launching meanwhile."""
-    traces = {trace for key in keys for trace in tuple(_logs.get(key, ()))}
+    traces = {trace for key in keys for trace in tuple(logs.get(key, ()))}
     return sorted(traces, key=_NUMBER, reverse=True)
 
 
@@ -120,7 +112,7 @@ def _latest(traces: Sequence[Trace]) -> Iterator[tuple[Trace, int]]:
 
 def _prune() -> None:
     """Forgets the launches that `launches_of` can no longer reach."""
-    keys = tuple(_logs)
+    keys = tuple(logs)
     traces = _traces(keys)
     wanted = found = {trace for trace, _ in _latest(traces)}
     takers = collections.defaultdict(list)
@@ -132,7 +124,8 @@ def _prune() -> None:
         found = {trace for each in freed for trace in takers[each][:MOST_PER_ARRAY]} - wanted
         wanted = wanted | found
     for key in set(keys) - {trace.key for trace in wanted}:
-        _forget(_logs.pop(key, ()))
+        if log := logs.pop(key, None):
+            log.append(NO_TRACE)  # so a launch that still holds this log adds its trace again
 
 
 def launches_of(array: Any) -> list[Launch]:
@@ -142,7 +135,7 @@ def launches_of(array: Any) -> list[Launch]:
     change the answer, and hidden launches are left out.
     """
     if isinstance(array, Memory):
-        traces = [trace for trace in _traces(tuple(_logs)) if array in map(Memory, trace.memories)]
+        traces = [trace for trace in _traces(tuple(logs)) if array in map(Memory, trace.memories)]
     else:
         wanted = span(array)
         near = {
@@ -150,7 +143,7 @@ def launches_of(array: Any) -> list[Launch]:
                 max(start, wanted.start) < min(start + n, wanted.stop)
                 for start, n in zip(key[1:], key[0].extents)
             ]
-            for key in tuple(_logs)
+            for key in tuple(logs)
         }
         traces = [
             trace

@@ -27,11 +27,11 @@ from ..language.annotations import Annotation
 from .arguments import members_of
 from .arrays import Memory, is_foreign, is_tensor, read_array
 from .gpu import Call
-from .history import Trace
+from .history import NO_TRACE, Log, Trace, logs
 from .records import Launch
 from .specialise import ALIGNMENT
 
-MOST_ENTRIES, MOST_TRACES = 1024, 256
+MOST_ENTRIES = 1024
 MOST_CACHES, MOST_ARRAYS = 16, 256
 """For one kernel. Each length of a list needs a cache of its own, with lines for every array."""
 REFUSALS = (TypeError, ValueError, OverflowError, RuntimeError, struct.error)
@@ -53,13 +53,16 @@ def find(args, scope, dependent):
         if varying != ready.packed {or_freed} {or_zero}:
             ready.packed, call, key = None, ready.call, (ready.pattern, {addresses})
             call.pack(*varying)
-            trace = ready.traces.get(key, unknown)
+            log = logs.get(key, unknown)
+            trace = log[-1]
             {memories} = trace.memories
-            if varying != trace.varying or call.grid != trace.grid {or_freed}:
-                {renewals}
-                if len(ready.traces) > MOST_TRACES: ready.traces.clear()
-                trace = ready.traces[key] = Trace(key, call.grid, varying, {memories})
-            ready.trace, ready.packed = trace, varying
+            {renewals}
+            memories = {memories}
+            if varying != trace.varying or memories != trace.memories or call.grid != trace.grid:
+                trace = new(Trace)  # its __init__ would take twice as long
+                trace.key, trace.grid, trace.varying = key, call.grid, varying
+                trace.memories, trace.number = memories, 0
+            ready.trace, ready.log, ready.packed = trace, log, varying
     except REFUSALS:
         return None
     if ready.written: increment_version(ready.written({tensors}))
@@ -84,7 +87,8 @@ class Ready:
     pattern: Launch
     trace: Trace
     """What the history is to note for the latest arguments."""
-    traces: dict[tuple[Any, ...], Trace] = field(default_factory=dict)
+    log: Log = field(default_factory=lambda: Log([NO_TRACE]))
+    """Where it notes that. A log whose last trace has no key is none of the history's."""
     packed: tuple[Any, ...] | None = None
     """The scalars and addresses that `call` holds now."""
     brief: tuple[Any, ...] = ()
@@ -131,14 +135,14 @@ class LaunchCache:
         memories = [f"{name}_memory" for name in writer.arrays]
         source = _SOURCE.format(
             lines="\n        ".join(writer.lines),
-            renewals="\n                ".join(writer.renewals),
+            renewals="\n            ".join(writer.renewals),
             addresses=", ".join(f"{name}_address" for name in writer.arrays),
             memories=_tuple(memories),
             or_freed=" ".join(f"or {memory}() is None" for memory in memories),
             or_zero=" ".join(f"or not {name}" for name in writer.floats),  # -0.0 equals 0.0
             **{name: _tuple(getattr(writer, name)) for name in ("brief", "layouts", "tensors", "varying")},
         )
-        unknown = Trace((), (-1,), (), (weakref.ref(set()),) * len(memories))
+        unknown = Log([Trace((), (-1,), (), (weakref.ref(set()),) * len(memories))])
         self._table: dict[Any, Ready] = {}
         self._names = {**writer.names, "table": self._table, "unknown": unknown}
         if writer.tensors:
@@ -190,7 +194,7 @@ class _Writer:
         self.renewals: list[str] = []
         helpers = (threading.get_ident, members_of, read_array, Memory, Trace)
         self.names: dict[str, Any] = {helper.__name__: helper for helper in helpers}
-        self.names |= {"ref": weakref.ref, "REFUSALS": REFUSALS, "MOST_TRACES": MOST_TRACES}
+        self.names |= {"ref": weakref.ref, "REFUSALS": REFUSALS, "logs": logs, "new": object.__new__}
 
     def _expect(self, name: str, value: Any, or_else: str = "") -> None:
         kind = f"type{len(self.names)}"

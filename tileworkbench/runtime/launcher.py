@@ -77,10 +77,12 @@ def launch(
                     and not call.submit(call.config, call.function, call.table, 0)[0]
                 ):
                     if not scope.hidden:
-                        trace = ready.trace
+                        trace, last = ready.trace, ready.log[-1]
                         trace.number = next(clock)
-                        if not trace.kept:
-                            history.add(trace)
+                        if not last.key:
+                            ready.log = history.add(trace)
+                        elif last is not trace:
+                            ready.log.append(trace)
                     return
                 break
     _launch_thoroughly(stream, grid, kernel, args, programmatic_dependent_launch, scope)
