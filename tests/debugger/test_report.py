@@ -162,10 +162,27 @@ def test_a_slip_in_the_brackets_does_not_waive_every_kind():
     def flags(out):
         ct.scatter(out, 0, 1 // ct.bid(0))  # tw: waive [race]
         ct.scatter(out, 1, 2 // ct.bid(0))  # tw: waive[race
+        ct.scatter(out, 2, 3 // ct.bid(0))  # tw: waive(race)
+        ct.scatter(out, 3, 4 // ct.bid(0))  # tw: waive: race, which is harmless
+        ct.scatter(out, 4, 5 // ct.bid(0))  # tw: waive both are harmless
+
+    @ct.kernel
+    def misspelt(out):
+        ct.scatter(out, 0, 1)  # tw: waive races
 
     report = tw.debug(flags, (3,), (np.zeros(8, np.int32),))
-    assert [finding.kind for finding in report.findings] == ["undefined-arithmetic"] * 2
-    assert {finding.kind for finding in report.waived} == {"race"}
+    assert [finding.kind for finding in report.findings] == ["undefined-arithmetic"] * 4
+    assert [finding.kind for finding in report.waived].count("race") == 5 == len(report.waived) - 1
+    with pytest.raises(ValueError, match="'races'"):
+        tw.debug(misspelt, (3,), (np.zeros(8, np.int32),))
+
+
+def test_a_string_is_no_waiver():
+    @ct.kernel
+    def quoting(out):
+        ct.assert_(ct.bid(0) < 2, "write # tw: waive to accept this")
+
+    assert [finding.kind for finding in tw.debug(quoting, (3,), (np.zeros(1),)).findings] == ["assertion"]
 
 
 @ct.kernel
