@@ -149,3 +149,37 @@ def test_blocks_that_store_one_tile_are_suspect_unless_they_agree():
         out = torch.empty(16)
         ct.launch(None, (2,), last, (x, out))
         assert tw.check(out, x[16:]).doubts == doubts
+
+
+@ct.kernel
+def chunk_sums(x, picks, out, chunks, PICKED: ct.Constant[bool]):
+    row = ct.load(picks, (ct.bid(0),), ()) if PICKED else ct.bid(0)
+    total = ct.zeros((1, 16), ct.float32)
+    for k in range(chunks):
+        total += ct.load(x, (row, k), (1, 16), padding_mode=ct.PaddingMode.ZERO)
+    ct.store(out, (ct.bid(0), 0), total)
+
+
+@pytest.mark.filterwarnings("ignore:This .* is out of bounds")
+@pytest.mark.parametrize(
+    ("blocks", "chunks", "pick", "outside"),
+    [(20, 3, None, False), (21, 3, None, True), (20, 4, None, True), (20, 3, 7, False), (20, 3, 20, True)],
+    ids=["right", "a block too many", "a trip too many", "right index", "index from memory"],
+)
+def test_a_tile_outside_its_array_is_suspect_though_the_values_are_right(blocks, chunks, pick, outside):
+    x, out, picks = torch.rand(20, 48), torch.empty(20, 16), torch.arange(20, dtype=torch.int32)
+    x[7], picks[7] = 0, pick or 7
+    ct.launch(None, (blocks,), chunk_sums, (x, picks, out, chunks, pick is not None))
+    check = tw.check(out, lambda: x.view(20, 3, 16).sum(1))
+    assert check and check.doubts == ["an access outside an array"] * outside
+    assert ("lies wholly outside" in check.summary) == outside
+
+
+def test_a_counter_that_has_moved_on_is_not_taken_for_an_index(device):
+    @ct.kernel
+    def append(x, count, out):
+        ct.store(out, (ct.atomic_add(count, 0, 1),), ct.load(x, (0,), (16,)))
+
+    x, count = torch.rand(16, device=device), torch.zeros(1, dtype=torch.int32, device=device)
+    ct.launch(None, (4,), append, (x, count, out := torch.empty(64, device=device)))
+    assert tw.check(out, x.repeat(4)).status == "passed"

@@ -101,9 +101,14 @@ def is_arithmetic(op: Op) -> bool:
     )
 
 
-def outline(function: Function, grid: Sequence[int], values: Sequence[Any]) -> Outline:
-    """The outline of a launch of a lowered `function` with these flat parameters."""
-    walk = _Walk(function, (*grid, 1, 1, 1)[:3])
+def outline(
+    function: Function, grid: Sequence[int], values: Sequence[Any], *, loop_ends: bool = False
+) -> Outline:
+    """The outline of a launch of a lowered `function` with these flat parameters.
+
+    With `loop_ends` it is that of only the first and the last trip of each counted loop, however long.
+    """
+    walk = _Walk(function, (*grid, 1, 1, 1)[:3], loop_ends)
     for parameter, value in zip(function.params, values):
         element = parameter.type.element
         number = value if isinstance(element, types.Pointer) else representable(value, element)
@@ -131,10 +136,10 @@ def _is_float(value: Value) -> bool:
 
 
 class _Walk:
-    def __init__(self, function: Function, grid: Sequence[int]) -> None:
+    def __init__(self, function: Function, grid: Sequence[int], loop_ends: bool) -> None:
         self.found = Outline()
         self.values: dict[Value, Any] = {}
-        self.grid = grid
+        self.grid, self.loop_ends = grid, loop_ends
         self.budget = BUDGET
         self.doubts: list[Unknown] = []
         """The conditions and bounds, not followed, that decide whether the present op runs."""
@@ -293,8 +298,9 @@ class _Walk:
             self.found.reductions.update(Reduction(v.type.element, self.trips, self.trips) for v in carried)
         inner = list(body.walk())
         varies = any(each.spec.has(Trait.WRITES | Trait.LOOP) or each.spec is ops.if_ for each in inner)
-        if counted and varies and most * len(inner) * (1 + len(times) / 4096) <= self.budget:
-            for trip in range(most):
+        affordable = most * len(inner) * (1 + len(times) / 4096) <= self.budget
+        if counted and (self.loop_ends or varies and affordable):
+            for trip in (0, np.maximum(trips - 1, 1))[:most] if self.loop_ends else range(most):
                 self.values[body.args[0]] = (lower + trip * step).astype(operands[0].dtype)
                 self.block(body, times * (trip < trips))
         elif most:

@@ -69,6 +69,11 @@ class Effects:
         return [name for name in self.written if name in self.read]
 
     @property
+    def indices(self) -> list[str]:
+        """The arrays of integers that it reads, which may decide where it goes."""
+        return [name for name in self.read if not self._arrays[name].dtype.is_float]
+
+    @property
     def steered(self) -> list[str]:
         """The arrays in which data decide what is written."""
         return [name for name in self.written if any(store.from_data for store in self.stores(name))]
@@ -107,16 +112,19 @@ def size_of(array: Array) -> int:
     return torch.Size(array.shape).numel()
 
 
+def lost_contents(launch: runtime.Launch, names: Collection[str]) -> list[str]:
+    """Those of some arrays that have been overwritten or freed, with no record of what they held."""
+    effects = effects_of(launch)
+    return [n for n in names if n not in effects.before and (n in effects.written or n not in launch.tensors)]
+
+
 def arguments_before(launch: runtime.Launch, needed: Collection[str] = ()) -> tuple[Any, ...] | None:
     """Arguments to repeat a launch with: as they were where that is on record, and zeros for freed arrays.
 
     None if the kernel's code has changed since, or the earlier contents of a `needed` array are lost.
     """
     effects, names = effects_of(launch), iter(launch.arrays)
-    lost = [
-        n for n in needed if n not in effects.before and (n in effects.written or n not in launch.tensors)
-    ]
-    if lost or not launch.compilation.dependencies.unchanged():
+    if lost_contents(launch, needed) or not launch.compilation.dependencies.unchanged():
         return None
 
     def argument(array: Array) -> torch.Tensor:

@@ -117,8 +117,7 @@ class Evidence(runtime.Observer):
             effects = effects_of(launch)
             counts = {n: sum(store.elements for store in effects.stores(n)) for n in effects.written}
             partly = [name for name, count in counts.items() if count < size_of(arrays[name])]
-            indices = [name for name in effects.read if not arrays[name].dtype.is_float]
-            plans[key] = _WorthSaving([*effects.updated, *partly], indices if effects.steered else [])
+            plans[key] = _WorthSaving([*effects.updated, *partly], effects.indices if effects.steered else [])
         return plans[key]
 
     def _is_too_full(self) -> bool:

@@ -41,9 +41,8 @@ def _left_by_earlier(array: Array, gaps: torch.Tensor, writers: Writers) -> bool
 def _stops_short(launch: runtime.Launch) -> bool:
     """Whether a launch leaves some of an index array unread, as a scatter with too small a grid does."""
     effects = effects_of(launch)
-    indices = [name for name in effects.read if not launch.arrays[name].dtype.is_float]
     return effects.outline.exact and any(
-        effects.elements_read(n) < size_of(launch.arrays[n]) for n in indices
+        effects.elements_read(n) < size_of(launch.arrays[n]) for n in effects.indices
     )
 
 

@@ -6,20 +6,28 @@ from collections.abc import Iterator
 import numpy as np
 
 from tileworkbench import debugger, interpreter, runtime
-from tileworkbench.checking.effects import arguments_before, effects_of
+from tileworkbench.checking.effects import arguments_before, effects_of, lost_contents
 from tileworkbench.checking.objections import Objection
 from tileworkbench.runtime import sandbox
 
 UNDEFINED_PADDING = "undefined padding that reaches the result"
+OUT_OF_BOUNDS = "an access outside an array"
+UNDEFINED = (UNDEFINED_PADDING, OUT_OF_BOUNDS)
+"""Doubts that hold whatever the values are."""
 
 
 def about_undefined(launch: runtime.Launch) -> Iterator[Objection]:
-    rivals = _rivals(launch)
-    if (launch.freed or rivals) and (args := arguments_before(launch)) is not None:
+    effects, rivals = effects_of(launch), _rivals(launch)
+    has_indices = not lost_contents(launch, effects.indices)
+    has_changed = launch.freed or effects.before.keys() & effects.read
+    if (has_changed or rivals) and (args := arguments_before(launch)) is not None:
         launch = runtime.prepare(launch.kernel, launch.grid, args)
     if launch.freed:
         return
-    for finding in debugger.undefined_padding(launch):
+    for finding in debugger.out_of_bounds(launch, effects.outline, has_data=has_indices):
+        line = f"Out of bounds in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
+        yield Objection(OUT_OF_BOUNDS, line, explains=True)
+    for finding in debugger.undefined_padding(launch, effects.outline):
         line = f"Undefined padding in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
         yield Objection(UNDEFINED_PADDING, line, explains=True)
     if rivals and _order_matters(launch, rivals):

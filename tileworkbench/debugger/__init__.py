@@ -1,5 +1,6 @@
 """Checked runs on the interpreter: `tw.debug`, who wrote each element, and a look inside one block."""
 
+from .bounds import out_of_bounds
 from .checked_runs import debug, debug_launch
 from .findings import Finding, Report, distinct
 from .inspection import Inspection, inspect
@@ -18,6 +19,7 @@ __all__ = [
     "debug_launch",
     "distinct",
     "inspect",
+    "out_of_bounds",
     "undefined_padding",
     "writes",
 ]

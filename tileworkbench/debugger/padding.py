@@ -4,47 +4,32 @@ The launch's outline shows whether any load without a padding mode can pass an a
 blocks. Only a few of those run, and only padding is followed.
 """
 
-import contextlib
-import itertools
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from .. import runtime
-from ..analysis.outline import Access, outline
-from ..interpreter import Fault, execute
+from ..analysis.outline import Access, Outline, outline
 from ..ir import Op, Trait
-from ..runtime.arrays import Array
-from ..runtime.sandbox import Replay
-from .blocks import block_number, three_axes
 from .findings import Finding
-from .limits import MAX_ITERATIONS, deadline, time_limit
 from .origins import is_unpadded
+from .spot_checks import corners, spot_check
 from .taint import Taint
 from .waivers import Waivers
 
-WHOLE_GRID = 8
-"""A grid of up to this many blocks runs whole."""
-COPIED_BYTES = 4 << 20
-"""Larger arrays of floats are replaced by zeros. Where padding goes hardly depends on what they hold."""
 
-
-def undefined_padding(launch: runtime.Launch) -> list[Finding]:
+def undefined_padding(launch: runtime.Launch, outlined: Outline | None = None) -> list[Finding]:
     """The loads whose padding matters in the blocks at the arrays' edges. Waived lines are left out."""
-    source, size = launch.compilation.tile_stages[0].function, math.prod(launch.grid)
-    if not size or not any(map(_may_pad, source.ops)):
+    source = launch.compilation.tile_stages[0].function
+    if 0 in launch.grid or not any(map(_may_pad, source.ops)):
         return []
-    accesses = outline(launch.compilation.interpreted, launch.grid, launch.values).accesses
-    ragged = [access for access in accesses if _may_pad(access.op) and not _fits(access)]
+    outlined = outlined or outline(launch.compilation.interpreted, launch.grid, launch.values)
+    ragged = [access for access in outlined.accesses if _may_pad(access.op) and not _fits(access)]
     if not ragged:
         return []
-    edges = {block for access in ragged for block in _edge_blocks(access, three_axes(launch.grid))}
-    replay = Replay(launch, blank=_is_bulk)
-    context = replay.context(output=len, max_iterations=MAX_ITERATIONS, deadline=deadline(time_limit(None)))
-    context.monitor = taint = Taint(source, context, padding_only=True)
-    with contextlib.suppress(Fault, TimeoutError):  # a block may wait for one that was not chosen
-        execute(source, replay.values, context, None if size <= WHOLE_GRID else sorted(edges))
+    edges = {block for access in ragged for block in _edge_blocks(access, launch.grid)}
+    taint = spot_check(launch, edges, lambda context: Taint(source, context, padding_only=True))
     waivers = Waivers()
     return [finding for finding in taint.findings(waivers) if finding not in waivers]
 
@@ -70,11 +55,7 @@ def _edge_blocks(access: Access, grid: tuple[int, ...]) -> Iterator[int]:
                 reaching = np.flatnonzero((index == length // tile) & (access.times > 0))
                 yield from (*reaching[:1].tolist(), *reaching[-1:].tolist())
         return
-    yield from (block_number(grid, corner) for corner in itertools.product(*({0, n - 1} for n in grid)))
+    yield from corners(grid)
     # A loop that strides over the grid gives the last tile to one of these.
     counts = [-(-length // tile) for length, tile in axes]
     yield from ((count - 1) % size for count in (*counts, math.prod(counts)))
-
-
-def _is_bulk(array: Array) -> bool:
-    return array.dtype.element.is_float and len(array.span) > COPIED_BYTES

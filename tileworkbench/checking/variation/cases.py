@@ -13,7 +13,7 @@ from tileworkbench.checking.evidence import recorded
 from tileworkbench.checking.judging import judge
 from tileworkbench.checking.references import Criteria, Expected, expected_of
 from tileworkbench.checking.result import Check
-from tileworkbench.checking.undefined import UNDEFINED_PADDING
+from tileworkbench.checking.undefined import UNDEFINED
 from tileworkbench.checking.variation.layouts import DENSE
 from tileworkbench.checking.variation.variants import Maker, Unbuildable, Variant
 from tileworkbench.debugger import Finding
@@ -119,7 +119,7 @@ class Runner:
             result = self.function(*args)
         check = judge(result, expected, evidence)
         # Other doubts are about the values, of which a cut may leave too few to tell anything.
-        doubts = [doubt for doubt in check.doubts if variant.is_given or doubt == UNDEFINED_PADDING]
+        doubts = [doubt for doubt in check.doubts if variant.is_given or doubt in UNDEFINED]
         return case_of(variant, check.problem, check=check, doubts=doubts)
 
     def raised(self, variant: Variant, error: Exception) -> Case:
