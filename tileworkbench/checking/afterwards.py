@@ -9,52 +9,24 @@ from typing import Any
 import torch
 
 from tileworkbench import runtime
-from tileworkbench.checking.call_site import Argument, arguments_at
+from tileworkbench.checking.call_site import arguments_at
 from tileworkbench.checking.evidence import Evidence, current_evidence
 from tileworkbench.checking.float64 import Exact
+from tileworkbench.checking.hindsight import about_reference
 from tileworkbench.checking.judging import judge_all, trace_all
 from tileworkbench.checking.objections import Objection
-from tileworkbench.checking.outputs import outputs_of
+from tileworkbench.checking.outputs import is_same, outputs_of
 from tileworkbench.checking.provenance import Provenance
 from tileworkbench.checking.references import (
     RETURNED,
     Criteria,
     Expected,
-    depends_on,
     rehearsed,
     required_parameters,
 )
 from tileworkbench.checking.result import Check
 from tileworkbench.checking.tracing import Tracer
 from tileworkbench.display.results import observe_results, reported
-from tileworkbench.runtime.sandbox.snapshot import storage_span
-
-
-def _about_reference(
-    name: str, output: torch.Tensor, found: Provenance, reference: Any, argument: Argument
-) -> Iterator[Objection]:
-    """A reference that is computed after the launch must not use what the launch wrote."""
-    spoiled = {runtime.span(each) for each in found.overwritten}
-    for span, tensor in {
-        runtime.span(each): each for each in (*found.other_outputs, *found.overwritten)
-    }.items():
-        if callable(reference):
-            near = (
-                runtime.overlap(storage_span(tensor), storage_span(each)) for each in found.expected.inputs
-            )
-            uses = any(near) and depends_on(reference, tensor)
-        else:
-            uses = any(_is_same(each, tensor) for each in argument.arrays_after_launch())
-        if uses and span in spoiled:
-            what = name if span == runtime.span(output) else "an array"
-            line = (
-                f"The reference reads {what} after the kernel overwrote it. Compute the reference before the "
-                "launch, or from a copy taken before it."
-            )
-            yield Objection("a reference that reads what the kernel overwrote", line, fatal=True)
-        elif uses and not runtime.overlap(span, runtime.span(output)):
-            line = "The reference reads another array that the kernel wrote, and so shares its mistakes."
-            yield Objection("a reference that reads what the kernel wrote", line, explains=True)
 
 
 def _about_same_code(found: Provenance, theirs: Sequence[runtime.Launch]) -> Iterator[Objection]:
@@ -64,10 +36,6 @@ def _about_same_code(found: Provenance, theirs: Sequence[runtime.Launch]) -> Ite
     if found.launches and {*map(job, found.launches)} <= {*map(job, theirs)}:
         line = f"The reference launches {found.launches[-1].name} just as it was launched for the output."
         yield Objection("a reference that runs the same kernel", line)
-
-
-def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(a.numel()) and runtime.span(a) == runtime.span(b)
 
 
 def _told(launches: Any) -> list[Any] | None:
@@ -133,13 +101,13 @@ def check(
     else:
         values = outputs_of(reference, "The reference")
         inputs = theirs.ancestry(lambda tensor: False).arrays
-        inputs = [each for each in inputs if not any(_is_same(each, value) for value in values.values())]
+        inputs = [each for each in inputs if not any(is_same(each, value) for value in values.values())]
         expected = Expected(values, Exact(), criteria, inputs)
     tracer = Tracer(evidence, expected, told)
     traced = trace_all(outputs, ours, tracer)
     _require_judged(told or (), [each for _, found in traced.values() for each in found.launches])
     for label, (name, found) in traced.items():
-        found.objections[:0] = _about_reference(name, outputs[label], found, reference, theirs.item(label))
+        found.objections[:0] = about_reference(name, outputs[label], found, reference, theirs.item(label))
     places, their_launches = outputs, list[runtime.Launch]()
     if callable(reference):
         outputs = {label: tensor.clone() for label, tensor in outputs.items()}  # it may work in place on them
@@ -148,7 +116,7 @@ def check(
     for label, (name, found) in traced.items():
         found.objections += _about_same_code(found, their_launches)
         if any(
-            _is_same(value, places[label]) and value.stride() == places[label].stride()
+            is_same(value, places[label]) and value.stride() == places[label].stride()
             for value in expected.outputs.values()
         ):
             line = f"The reference is the very memory of {name}, so any values would pass."

@@ -1,5 +1,6 @@
 """What one launch reads and writes, and what was recorded of its arrays as it ran."""
 
+import types
 import weakref
 from collections.abc import Collection
 from functools import cached_property
@@ -10,7 +11,7 @@ import torch
 from tileworkbench import runtime
 from tileworkbench.analysis.outline import Access, Outline, Reduction, outline
 from tileworkbench.ir import Function
-from tileworkbench.runtime.arrays import Array, read_array
+from tileworkbench.runtime.arrays import Array, Memory, read_array
 
 
 class Effects:
@@ -28,6 +29,10 @@ class Effects:
         """Torch's count of changes to each written tensor, before and after the launch."""
         self.in_backward = False
         """Whether autograd made the launch."""
+        self.stack: list[tuple[types.CodeType, int]] = []
+        """The code and the instruction of each call that led to the launch, where an `Evidence` saw it."""
+        self.older: set[Memory] = set()
+        """If it works in place, the arrays that those calls had in their variables."""
         self.repeats = 1
         """How often this very launch was made since the last check."""
         self.masks: dict[str, torch.Tensor] = {}
@@ -67,6 +72,11 @@ class Effects:
     def updated(self) -> list[str]:
         """The arrays whose result depends on what they held before."""
         return [name for name in self.written if name in self.read]
+
+    @property
+    def reworked(self) -> list[str]:
+        """The updated arrays that it loads, and does not only reach with atomics."""
+        return [name for name in self.updated if not all(access.writes for access in self.accesses(name))]
 
     @property
     def indices(self) -> list[str]:

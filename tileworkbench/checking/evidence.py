@@ -2,10 +2,12 @@
 
 import contextlib
 import math
+import traceback
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from tileworkbench import runtime
@@ -14,6 +16,7 @@ from tileworkbench.display.results import observe_results
 from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.arrays import Memory, is_tensor
 from tileworkbench.runtime.records import clock
+from tileworkbench.runtime.sandbox.snapshot import storage_span
 
 MOST_HELD, MOST_BYTES, FEWEST_HELD = 64, 1 << 30, 4
 """How many launches a cell keeps the arrays of, in order to time them, and how much memory those may take."""
@@ -28,6 +31,8 @@ class _WorthSaving(NamedTuple):
     """Those that it updates in place or may fill only in part."""
     steering: list[str]
     """Those that may decide where it writes."""
+    reworks: bool
+    """Whether it works in place, so that it matters which other arrays are older."""
 
 
 class Evidence(runtime.Observer):
@@ -78,6 +83,8 @@ class Evidence(runtime.Observer):
         effects = effects_of(launch)
         effects.in_backward = torch._C._current_graph_task_id() >= 0
         effects.versions = {name: (version, version) for name, version in _versions(launch)}
+        frames = [frame for frame, _ in traceback.walk_stack(None)]
+        effects.stack = [(frame.f_code, frame.f_lasti) for frame in frames]
         if launch.captured:
             return
         earlier = self._held.get(_identity(launch))
@@ -85,7 +92,7 @@ class Evidence(runtime.Observer):
             first = effects_of(earlier)
             if all(first.versions[name][1] == now for name, (now, _) in effects.versions.items()):
                 effects.before, effects.versions = dict(first.before), dict(first.versions)
-                effects.repeats = first.repeats + 1
+                effects.repeats, effects.older = first.repeats + 1, first.older
                 return
         plan = self._plan(launch)
         uses = {
@@ -96,6 +103,9 @@ class Evidence(runtime.Observer):
         self._saved.update(uses.values())
         for name in {*(plan.outputs if earlier else unsaved), *plan.steering}:
             (effects.before[name],) = sandbox.copy((launch.tensors[name],))
+        if plan.reworks:
+            values = (value for frame in frames for value in list(frame.f_locals.values()))
+            effects.older = {Memory.of(value) for value in values if _is_dense(value)}
 
     def after(self, launch: runtime.Launch) -> None:
         effects = effects_of(launch)
@@ -117,7 +127,8 @@ class Evidence(runtime.Observer):
             effects = effects_of(launch)
             counts = {n: sum(store.elements for store in effects.stores(n)) for n in effects.written}
             partly = [name for name, count in counts.items() if count < size_of(arrays[name])]
-            plans[key] = _WorthSaving([*effects.updated, *partly], effects.indices if effects.steered else [])
+            steering = effects.indices if effects.steered else []
+            plans[key] = _WorthSaving([*effects.updated, *partly], steering, bool(effects.reworked))
         return plans[key]
 
     def _is_too_full(self) -> bool:
@@ -146,6 +157,11 @@ def _identity(launch: runtime.Launch) -> tuple[Any, ...]:
 
 def _place(launch: runtime.Launch) -> tuple[Any, ...]:
     return launch.compilation, *(launch.memories[name] for name in launch.may_write)
+
+
+def _is_dense(value: object) -> bool:
+    """Whether it is an array with memory of its own. Asking its type runs no code of the user's."""
+    return type(value) is np.ndarray or issubclass(type(value), torch.Tensor) and bool(storage_span(value))
 
 
 def _lives(memory: Memory) -> bool:

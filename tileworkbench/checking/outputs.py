@@ -44,6 +44,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return found
 
 
+def is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Whether two tensors span the same memory."""
+    return bool(a.numel()) and runtime.span(a) == runtime.span(b)
+
+
 def _is_numbers(value: object) -> bool:
     if isinstance(value, list):
         return bool(value) and all(map(_is_numbers, value))
