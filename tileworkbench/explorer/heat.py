@@ -55,13 +55,14 @@ class Heat:
     def by_address(self) -> dict[int, Share]:
         return self._summed(lambda cost: () if cost.address is None else (cost.address,))
 
-    def by_op(self, ops: Collection[Op]) -> dict[Op, Share]:
+    def by_op(self, ops: Collection[Op]) -> dict[Op | None, Share]:
         """For the ops of one stage, in their order.
 
         A cost goes to its own op. In an earlier stage it goes to that op's nearest ancestor, and in a later
-        one to the first access that came of it or, with none, to the last op that did.
+        one to the first access that came of it or, with none, to the last op that did. What has no op in
+        this stage, such as starting and ending a block, is under None.
         """
-        owners: dict[Op, Op] = {}
+        owners: dict[Op | None, Op] = {}
         absent = {cost.op for cost in self.costs if cost.op and cost.op not in ops}
         for op in absent:
             owners.update((op, earlier) for earlier in islice(ancestors(op, ops), 1))
@@ -70,7 +71,7 @@ class Heat:
                 for earlier in ancestors(op, replaced):
                     if earlier not in owners or not owners[earlier].spec.has(Trait.READS | Trait.WRITES):
                         owners[earlier] = op
-        return self._summed(lambda cost: [owners.get(cost.op, cost.op)] if cost.op else ())
+        return self._summed(lambda cost: [cost.op if cost.op in ops else owners.get(cost.op)])
 
     def _summed(self, keys: Callable[[Cost], Iterable[_Key]]) -> dict[_Key, Share]:
         groups: defaultdict[_Key, list[Cost]] = defaultdict(list)

@@ -49,10 +49,10 @@ class Listings:
         row.op, row.origins = op.spec.name, origins
         row.lines, row.callers, row.where, row.type = self._links[op, origins]
 
-    def warm(self, rows: list[Row], ops: list[Op | None], stage: int) -> None:
-        """Puts the time of each op of some stage on the first of the rows that stand for it."""
+    def warm(self, rows: list[Row], ops: list[Op | None], stage: int, heading: int = 0) -> None:
+        """Puts the time of each op of some stage on its first row, and the rest on the kernel's heading."""
         shares = self.heat.by_op(self.lineage.steps[stage].origins) if self.heat else {}
-        for row, op in zip(rows, ops):
+        for row, op in zip(rows[heading:], ops[heading:]):
             if op in shares:
                 row.heat, row.why = shares.pop(op)
 

@@ -87,8 +87,8 @@ class View(BaseView):
         if stage.kind == "cuda":
             lines = self._seen.cuda_lines
             pane = backend.listed("cuda", lines, self._link)
-            self.listings.warm(pane.rows, [line.op for line in lines], -1)
             pane.top = next((i for i, line in enumerate(lines) if "__global__" in line.text), 0)
+            self.listings.warm(pane.rows, [line.op for line in lines], -1, pane.top)
             return pane
         try:
             self.compilation.assemble()

@@ -62,6 +62,8 @@ class CellOutput:
         report.run_profiler()
         if report.profile is not None:
             display(report.profile)
+        elif report.profiler and not (report.error or report.interrupt or report.refused):
+            print(report.profiler.excuse)
         if report.heats or any(compilation.tile_stages for compilation in report.compilations):
             widget = self._explorer()
             for compilation in report.compiled:

@@ -8,6 +8,7 @@ import tileworkbench.tile as ct
 from tileworkbench import runtime
 from tileworkbench.speed import timer
 from tileworkbench.speed.profiling import advice, gathering, suggestions
+from tileworkbench.speed.profiling.advice_code import Caller
 from tileworkbench.speed.profiling.profiles import Profiler
 
 
@@ -21,11 +22,9 @@ def trials_of(monkeypatch):
     def try_all(kernel, grid, args):
         with tw.compile_options(backend="tileiras"):
             launch = runtime.prepare(kernel, grid, runtime.sandbox.copy(args))
-        names = {
-            name: repr(arg) if type(arg) is int else name for name, arg in zip(kernel.parameter_names, args)
-        }
+        x, out = launch.args[:2]  # the code is written in these names
         evidence = gathering.gather(launch, count=False)[0]
-        tried = advice.try_suggestions(launch, evidence, names | {advice.KERNEL: kernel.name})
+        tried = advice.try_suggestions(launch, evidence, Caller(launch))
         return {trial.change.split(",")[0]: trial for trial in tried.trials}
 
     return try_all
@@ -44,7 +43,7 @@ def test_the_code_of_each_trial_gives_the_right_result(trials_of):
     trials = trials_of(row_sums, (4,), (x, torch.zeros(32), 8, 32))
     assert {"M=4", "M=16", "N=16", "N=64", "occupancy=2", "fast_math=True"} <= trials.keys()
     assert "x aligned to 16 bytes beforehand" in trials
-    assert trials["M=4"].code == "ct.launch(None, (8,), row_sums, (x, out, 4, 32))"
+    assert trials["M=4"].code.endswith("\nct.launch(None, (8,), row_sums, (x, out, 4, 32))")
     assert "N=256" not in trials, "it would sum undefined padding"
     for trial in trials.values():
         names = {"ct": ct, "tw": tw, "torch": torch, "row_sums": row_sums, "x": x, "out": torch.zeros(32)}
@@ -67,9 +66,16 @@ def test_a_change_of_the_result_is_no_advice(trials_of):
 def test_code_uses_the_names_of_the_function_that_launches():
     data = torch.rand(64)
     with runtime.observe(profiler := Profiler()):
-        ct.launch(None, (2,), spread, (data, torch.rand(128), 32))
+        ct.launch(None, (2,), spread.replace_hints(occupancy=2), (data, torch.rand(128), 32))
     [taken] = profiler.taken.values()
-    assert taken.variables == {"x": "data", "out": "out", "N": "32", advice.KERNEL: "spread"}
+    idea = suggestions.Suggestion("", constants={"N": 16}, layouts={"out": (None, "{}.clone()")})
+    heading, *lines = taken.caller.code(idea, (4,)).splitlines()
+    assert heading.startswith("# In test_code_uses_the_names_of_the_function_that_launches, at line")
+    assert lines == [
+        "# No variable holds out: put it in place of its dots.",
+        "new_out = (...).clone()  # the result goes to this new array",
+        "ct.launch(None, (4,), spread.replace_hints(occupancy=2), (data, new_out, 16))",
+    ]
 
 
 @ct.kernel
@@ -78,4 +84,11 @@ def peaks(x, out, N: ct.Constant[int]):
 
 
 def test_a_tile_that_skips_input_is_no_advice_even_if_it_is_right(trials_of):
-    assert trials_of(peaks, (4,), (torch.ones(4, 64), torch.empty(4), 64))["N=32"].gain is None
+    falling = -torch.arange(256.0).reshape(4, 64)
+    assert trials_of(peaks, (4,), (falling, torch.empty(4), 64))["N=32"].gain is None
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0, float("nan")])
+def test_tile_sizes_are_not_tried_on_values_that_cannot_check_them(trials_of, value):
+    trials = trials_of(peaks, (4,), (torch.full((4, 64), value), torch.empty(4), 64))
+    assert trials["other tile sizes"].problem == advice.TOO_PLAIN and "N=128" not in trials

@@ -10,7 +10,7 @@ from tileworkbench.speed.profiling import cupti, sampling
 
 
 def test_parameters_are_laid_out_as_in_c(monkeypatch):
-    monkeypatch.setattr(cupti, "library", lambda: SimpleNamespace(cuptiStop=lambda parameters: 0))
+    monkeypatch.setattr(cupti, "_library", SimpleNamespace(cuptiStop=lambda parameters: 0))
     parameters = cupti.call("Stop", handle=7, kind=ctypes.c_int(1), step=2, last=ctypes.c_uint8(3))
     assert (parameters.size, type(parameters).step.offset, parameters.last) == (41, 32, 3)
 
@@ -20,10 +20,10 @@ def test_a_refusal_says_how_to_allow_the_counters(monkeypatch):
         text._obj.value = b"CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
 
     refusing = SimpleNamespace(cuptiPCSamplingEnable=lambda parameters: 35, cuptiGetResultString=name_of)
-    monkeypatch.setattr(cupti, "library", lambda: refusing)
+    monkeypatch.setattr(cupti, "_library", refusing)
     monkeypatch.setattr(cupti, "context", lambda: 1)
-    with pytest.raises(cupti.Unavailable, match="Only root may.*NVreg_RestrictProfilingToAdminUsers=0"):
-        sampling.sample(pytest.fail, 0.001, "kernel", 10)
+    with pytest.raises(cupti.Unavailable, match="only root may.*NVreg_RestrictProfilingToAdminUsers=0"):
+        sampling.sample(None, pytest.fail, 0.001, 10)
 
 
 def test_samples_of_idle_cycles_are_not_counted_twice():

@@ -2,13 +2,14 @@
 
 import inspect
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
-from tileworkbench import toolchain
+from tileworkbench import helpers, toolchain
 from tileworkbench.speed.profiling import profiles
 
 Size = ct.Constant[int]
@@ -186,6 +187,7 @@ def test_a_comparison_pairs_lines_by_their_text():
     ("call", "error", "words"),
     [
         (lambda: tw.profile(scale), TypeError, r"tw.profile\(scale, grid, args\)"),
+        (lambda: tw.profile(*scaling(8, 8), backend="cuda"), TypeError, "no option 'backend'"),
         (lambda: tw.profile(torch.ones(1)), TypeError, "not Tensor"),
         (lambda: tw.profile(lambda: None), ValueError, "nothing to profile"),
         (lambda: tw.profile(brighten, (0,), (torch.ones(1),)), ValueError, "nothing to profile"),
@@ -197,3 +199,82 @@ def test_a_comparison_pairs_lines_by_their_text():
 def test_bad_calls_are_explained(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@ct.kernel
+def prefix_total(x, trips, out):
+    total = ct.zeros((64,), ct.float32)
+    for i in range(ct.load(trips, (ct.bid(0),), ())):
+        total += ct.load(x, (i,), (64,))
+    if ct.max(total) > 0:
+        ct.atomic_add(out, (total * 8).astype(ct.int32), 1.0)
+
+
+def test_trips_branches_and_addresses_that_the_data_decide_are_watched():
+    x, trips = torch.arange(64.0).repeat(8) / 8, torch.full((6,), 8, dtype=torch.int32)
+    profile = tw.profile(prefix_total, grid=(6,), args=(x, trips, torch.zeros(1024)))
+    rows = by_line(profile)
+    assert rows[line_of(prefix_total, "total +=")]["bytes"] == 6 * x.nbytes
+    assert rows[line_of(prefix_total, "atomic_add")]["sectors"] == 6 * 64
+    assert (
+        profile.slowest.bytes == x.nbytes + trips.nbytes + 2 * 6 * 256
+        and "The data decide" in profile.summary
+    )
+
+
+@ct.kernel
+def first_tiles(x, out, count, shift):
+    total = ct.zeros((64,), ct.float32)
+    for i in range(count):
+        total += ct.load(x, (i + shift,), (64,))
+    ct.store(out, (0,), total)
+
+
+def test_launches_are_kept_apart_by_their_work_and_shown_heaviest_first():
+    def host(x, *, calls):
+        for count, shift in calls:
+            ct.launch(None, (1,), first_tiles, (x, torch.zeros(64), count, shift))
+
+    profile = tw.profile(host, torch.ones(1024), calls=[(1, 0), (1, 1), (12, 0)])
+    assert [(each.launches, each.bytes) for each in profile.launches] == [(2, 512), (1, 13 * 256)]
+    first, second = (line for line in profile.details() if line.startswith("first_tiles:"))
+    assert "launched 2 times" in second and "launched" not in first
+    assert profile.summary.count("are estimates") == 1
+    [heat] = profile.heats.values()
+    assert "3.33 kB" in heat.summary
+
+
+def test_a_small_tile_is_not_said_to_be_scattered():
+    assert "tile is smaller than one" in tw.profile(*scaling(1, 2)).findings[0].message
+    assert "not neighbours" in tw.profile(*scaling(2, 1)).findings[0].message
+
+
+def test_tiles_outside_their_array_are_mentioned():
+    assert "wholly outside" in tw.profile(brighten, (8,), (torch.ones(1024),)).summary
+
+
+@ct.kernel
+def smooth(x):
+    ct.store(x, (ct.bid(0),), helpers.erf(ct.load(x, (ct.bid(0),), (256,))))
+
+
+def test_a_line_of_another_file_names_that_file():
+    profile = tw.profile(smooth, (4,), (torch.ones(1024),))
+    own, *others = profile.records()
+    assert own["file"] == __file__ and f" of {Path(others[-1]['file']).name} " in profile.summary
+
+
+def test_a_change_of_globals_is_given_as_the_reason_for_no_profile():
+    factor = 2
+
+    @ct.kernel
+    def times(x):
+        ct.store(x, (0,), ct.load(x, (0,), (8,)) * factor)
+
+    def host():
+        nonlocal factor
+        ct.launch(None, (1,), times, (torch.ones(8),))
+        factor = 3
+
+    with pytest.raises(ValueError, match="globals that the kernel reads have changed"):
+        tw.profile(host)

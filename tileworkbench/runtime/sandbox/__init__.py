@@ -8,12 +8,14 @@ from .replay import Replay
 from .runs import isolated, run
 from .snapshot import Snapshot
 from .undo import changes_of, eagerly, undoing
+from .worker_client import Unavailable, study_in_worker, warm_up
 
 __all__ = [
     "KernelFault",
     "KernelTimeout",
     "Replay",
     "Snapshot",
+    "Unavailable",
     "changes_of",
     "copy",
     "eagerly",
@@ -23,5 +25,7 @@ __all__ = [
     "poison",
     "poisoned_allocations",
     "run",
+    "study_in_worker",
     "undoing",
+    "warm_up",
 ]

@@ -1,4 +1,4 @@
-"""The process in which `guard` tries launches.
+"""The process in which `guard` tries launches, and a profile measures them.
 
 Each array lies at the end of its own mapping, between wide unmapped fences, so a stray access faults here
 even where it would have reached another tensor. A pattern reveals writes to the mapping's spare bytes.
@@ -10,7 +10,7 @@ import mmap
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -92,9 +92,19 @@ class Bench:
                 raise
             return (error.name if error.name in FAULTS else f"stopped with {error.name}"), "".join(output)
         strayed = not all(map(self._holds_pattern, self._spare))
+        self._free()
+        return ("wrote outside its arrays" if strayed else None), ""
+
+    def study(
+        self, study: Callable[..., Any], code: gpu.Code, grid: tuple[int, ...], leaves: tuple[Leaf, ...]
+    ) -> Any:
+        found = study(code, grid, Bound((), leaves))
+        self._free()
+        return found
+
+    def _free(self) -> None:
         self._spare.clear()
         self._memory.close()
-        return ("wrote outside its arrays" if strayed else None), ""
 
     def _holds_pattern(self, gap: range) -> bool:
         call("cuMemcpyDtoH", self._address, gap.start, len(gap))

@@ -12,9 +12,11 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import driver
+from ..arguments import Leaf
 from ..arrays import merged_spans, moved
 from ..devices import Gpu, gpu_of
 from ..driver import api, call
@@ -75,13 +77,17 @@ class _Worker:
         assert self._process.stdin
         os.write(self._process.stdin.fileno(), gpu.uuid.encode())
 
-    def run(self, launch: Launch, code: Code, timeout: float) -> tuple[str | None, str]:
+    def copies(self, launch: Launch) -> tuple[Leaf, ...]:
+        """The launch's arguments, with its arrays copied to the worker."""
         spans = merged_spans(launch.bound.arrays)
         starts = self.ask("allocate", spans)
         for span, start in zip(spans, starts):
             self._send_memory(span, start, launch.stream)
+        return launch.bound.with_arrays(lambda array: moved(array, spans, starts)).leaves
+
+    def run(self, launch: Launch, code: Code, timeout: float) -> tuple[str | None, str]:
+        leaves = self.copies(launch)
         self.ask("load", code)
-        leaves = launch.bound.with_arrays(lambda array: moved(array, spans, starts)).leaves
         try:
             return self.ask("run", launch.grid, leaves, timeout=timeout)
         except TimeoutError:
@@ -140,18 +146,37 @@ def stop_workers() -> None:
             _workers.popitem()[1].stop()
 
 
-def run_in_worker(launch: Launch, timeout: float) -> tuple[str | None, str]:
-    """What went wrong, or None; and what the kernel printed. A worker that met a fault is replaced."""
-    code, gpu = Code.of(launch.compilation), gpu_of(launch.bound.device())
+@contextlib.contextmanager
+def _serving(launch: Launch) -> Iterator[tuple[Gpu, _Worker]]:
+    """The launch's GPU and its worker, which is ended if anything is raised."""
+    gpu = gpu_of(launch.bound.device())
     with _lock, gpu.current(launch.stream):
         try:
-            status, output = _started(gpu).run(launch, code, timeout)
+            yield gpu, _started(gpu)
         except BaseException as error:
             stop_workers()
             if isinstance(error, OSError):
                 raise Unavailable(str(error) or "the worker hangs") from None
             raise
+
+
+def run_in_worker(launch: Launch, timeout: float) -> tuple[str | None, str]:
+    """What went wrong, or None; and what the kernel printed. A worker that met a fault is replaced."""
+    code = Code.of(launch.compilation)
+    with _serving(launch) as (gpu, worker):
+        status, output = worker.run(launch, code, timeout)
         if status is not None:
             _workers.pop(gpu).stop()
             warm_up(gpu)
         return status, output
+
+
+def study_in_worker(launch: Launch, study: Callable[..., Any], seconds: float) -> Any:
+    """The result of `study(code, grid, bound)` on copies of the arrays. Its runs take about `seconds`.
+
+    Whatever it raises ends the worker, and comes back as `Unavailable`.
+    """
+    code = Code.of(launch.compilation)
+    with _serving(launch) as (_, worker):
+        leaves = worker.copies(launch)
+        return worker.ask("study", study, code, launch.grid, leaves, timeout=_PATIENCE + seconds)

@@ -2,9 +2,9 @@
 
 import contextlib
 import dataclasses
-import sys
-from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 from tileworkbench import runtime
 from tileworkbench.checking import Criteria, expected_of
@@ -14,28 +14,23 @@ from tileworkbench.display.text import first_line
 from tileworkbench.runtime import sandbox
 from tileworkbench.speed.checked_search import Checked, WrongResult
 from tileworkbench.speed.entrant import Entrant
-from tileworkbench.speed.launch_code import Variables
 from tileworkbench.speed.search import Candidate, device_of, every, search
 from tileworkbench.speed.timer import Call
 from tileworkbench.speed.work import work_of
 
+from .advice_code import Caller
+from .estimates import stays_inside
 from .evidence import Evidence, Trial
-from .suggestions import Suggestion, keywords, suggestions
+from .suggestions import Suggestion, suggestions
 
 UNCHANGED = Suggestion("no change")
-KERNEL = "<kernel>"
-"""The key of the kernel's own name among those of its arguments."""
-_OUR_CALLERS = ("tileworkbench.runtime", "tileworkbench.speed", "tileworkbench.display")
+TOO_PLAIN = "these values cannot check it; profile with random ones"
 
 
-def _stays_inside(launch: runtime.Launch) -> bool:
-    """Whether no tile is known to lie wholly outside its array, which is undefined."""
-    return not any(
-        ((index.astype(int) * extent >= length) & (access.times > 0)).any()
-        for access in effects_of(launch).outline.accesses
-        if access.index and access.tile and access.layout
-        for index, extent, length in zip(access.index, access.tile, access.layout.shape)
-    )
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether it is all one value, or mostly NaN."""
+    values = tensor.float() if tensor.element_size() == 1 else tensor
+    return bool((values == values[(0,) * values.ndim]).all() or 2 * values.isnan().sum() > values.numel())
 
 
 class _Variants(Checked):
@@ -49,6 +44,12 @@ class _Variants(Checked):
         result = sandbox.run(launch.kernel, launch.grid, launch.args)
         outputs = {name: result.tensors[name] for name in effects.written}
         self.expected = expected_of(outputs, Criteria(partial=True))
+        inputs = [launch.tensors[name] for name in effects.read if name not in effects.written]
+        self.shows_little = any(
+            group and all(map(_is_plain, group))
+            for group in ([x for x in tensors if x.numel() > 1] for tensors in (inputs, outputs.values()))
+        )
+        """Whether a kernel that computes something else might give the same result."""
 
     def _scope(self, suggestion: Suggestion) -> contextlib.AbstractContextManager[None]:
         return runtime.compile_options(**suggestion.options, fallback=False)
@@ -60,7 +61,10 @@ class _Variants(Checked):
 
     def _suits(self, changed: runtime.Launch) -> bool:
         """One that skips part of its input may be right by luck, as a maximum over half a row often is."""
-        return _stays_inside(changed) and work_of([changed]).bytes >= work_of([self.launch]).bytes
+        return (
+            stays_inside(effects_of(changed).outline)
+            and work_of([changed]).bytes >= work_of([self.launch]).bytes
+        )
 
     def compile(self, candidate: Candidate) -> list[Compilation]:
         candidate.kernel = self.launch.kernel.replace_hints(**candidate.config.hints)
@@ -94,56 +98,36 @@ class _Variants(Checked):
         return dataclasses.replace(call, run=run)
 
 
-def variable_names(launch: runtime.Launch) -> dict[str, str]:
-    """Code for the kernel and each argument, in the names of the function that is making `launch`."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OUR_CALLERS):
-        frame = frame.f_back
-    variables = Variables(frame)
-    given = zip(launch.kernel.parameter_names, launch.args)
-    names = {name: variables.expression(arg) or name for name, arg in given}
-    return names | {KERNEL: variables.name(launch.kernel) or launch.name}
-
-
-def _code(candidate: Candidate, names: Mapping[str, str]) -> str:
-    suggestion: Suggestion = candidate.config
-    texts = {**names, **{name: str(value) for name, value in suggestion.constants.items()}}
-    lines = []
-    for name, (_, remake) in suggestion.layouts.items():
-        texts[name] = names[name] if names[name].isidentifier() else f"new_{name}"
-        lines.append(f"{texts[name]} = {remake.format(names[name])}")
-    kernel = texts.pop(KERNEL)
-    if suggestion.hints:
-        kernel += f".replace_hints({keywords(suggestion.hints)})"
-    launch = (
-        f"ct.launch(None, {candidate.grid}, {kernel}, ({', '.join(texts.values())}{',' * (len(texts) == 1)}))"
-    )
-    if suggestion.options:
-        launch = f"with tw.compile_options({keywords(suggestion.options)}):\n    {launch}"
-    return "\n".join([*lines, launch])
-
-
 def _problem(candidate: Candidate) -> str:
     if candidate.error:
         return "another result" if isinstance(candidate.error, WrongResult) else first_line(candidate.error)
     return "" if candidate.samples else "interrupted"
 
 
-def try_suggestions(launch: runtime.Launch, evidence: Evidence, names: Mapping[str, str]) -> Evidence:
+def try_suggestions(launch: runtime.Launch, evidence: Evidence, caller: Caller) -> Evidence:
     """`evidence` with its trials, fastest first. `launch` must have arrays of its own."""
     if not effects_of(launch).written:
         return _noted(evidence, "it writes nothing that could be checked")
     variants = _Variants(launch)
     ideas = [UNCHANGED, *suggestions(launch, evidence)]
+    unchecked = [each for each in ideas if each.constants and variants.shows_little]
+    ideas = [each for each in ideas if each not in unchecked]
     unchanged, *tried = search(variants, every(ideas), len(ideas), quiet=True).candidates
     if not unchanged.samples:
         return _noted(evidence, f"the unchanged launch gives {_problem(unchanged)} when it is repeated")
     trials = [
-        Trial(each.config.change, _code(each, names), each.seconds, unchanged.seconds / each.seconds)
+        Trial(
+            each.config.change,
+            caller.code(each.config, each.grid),
+            each.seconds,
+            unchanged.seconds / each.seconds,
+        )
         if each.samples
         else Trial(each.config.change, "", problem=_problem(each))
         for each in tried
     ]
+    if unchecked:
+        trials.append(Trial("other tile sizes", "", problem=TOO_PLAIN))
     return dataclasses.replace(evidence, trials=sorted(trials, key=lambda trial: -(trial.gain or 0)))
 
 

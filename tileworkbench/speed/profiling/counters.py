@@ -24,12 +24,12 @@ _RANGE_PROFILER, _A_RANGE_FOR_EACH_KERNEL, _WE_REPLAY = 0, 1, 3
 
 
 @contextlib.contextmanager
-def _evaluator(chip: bytes, metrics: ctypes.Array[ctypes.c_char_p]) -> Iterator[tuple[int, Any]]:
+def _evaluator(metrics: ctypes.Array[ctypes.c_char_p]) -> Iterator[tuple[int, Any]]:
     """CUPTI's object that knows a chip's metrics, and its plan for counting them."""
     host = cupti.call(
         "ProfilerHostInitialize",
         kind=ctypes.c_int(_RANGE_PROFILER),
-        chip=ctypes.c_char_p(chip),
+        chip=cupti.chip(),
         availability=0,
         host=0,
     ).host
@@ -52,13 +52,11 @@ def _profiler() -> Iterator[int]:
         cupti.call("RangeProfilerDisable", profiler=profiler)
 
 
-def count(launch: Callable[[], object], reset: Callable[[], object], gpu: int) -> dict[str, float]:
+def count(launch: Callable[[], object], reset: Callable[[], object]) -> dict[str, float]:
     """The METRICS of the one kernel that `launch` starts. Percentages come as shares of 1."""
     metrics = (ctypes.c_char_p * len(METRICS))(*(name.encode() for name in METRICS.values()))
     values = (ctypes.c_double * len(METRICS))()
-    cupti.call("ProfilerInitialize")
-    chip = cupti.call("DeviceGetChipName", gpu=gpu, chip=ctypes.c_char_p()).chip
-    with _evaluator(chip, metrics) as (host, plan), _profiler() as profiler:
+    with _evaluator(metrics) as (host, plan), _profiler() as profiler:
         length = cupti.call(
             "RangeProfilerGetCounterDataSize",
             profiler=profiler,

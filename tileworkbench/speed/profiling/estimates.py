@@ -5,24 +5,26 @@ The outline says how often each op runs. A few blocks on the interpreter show wh
 
 import contextlib
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tileworkbench import interpreter, runtime
-from tileworkbench.analysis.outline import is_arithmetic, outline
+from tileworkbench.analysis.outline import Outline, is_arithmetic, outline
 from tileworkbench.compiler import Compilation
 from tileworkbench.display.text import counted
 from tileworkbench.interpreter.access import Access, verb
-from tileworkbench.ir import Function, Loc, Op, Trait, ops, types
+from tileworkbench.ir import Function, Loc, Op, Trait, Value, ops, types
 from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.arrays import Array
 from tileworkbench.runtime.specialise import ALIGNMENT
+from tileworkbench.speed.work import work_of
 
-from .evidence import APPROXIMATION, SECTOR, Site, Traffic
+from .evidence import APPROXIMATION, ENTRY, SECTOR, Site, Traffic
 
 WATCHED_BLOCKS = 3
 WATCHED_VISITS = 4
@@ -52,6 +54,22 @@ _PRODUCTS = (ops.mmaf, ops.mmai, ops.mmaf_scaled)
 _SHUFFLING = {ops.reduce: 2, ops.scan: 4, ops.permute: 2}
 
 
+DATA_DECIDE = (
+    "The data decide how often parts of this kernel run, so its bytes and products, and with them its "
+    "roofline, are scaled up from a few blocks."
+)
+OUTSIDE = "Some tiles lie wholly outside their arrays, which is undefined: check the grid, or run tw.debug."
+
+
+class Estimate(NamedTuple):
+    """The first site is the kernel's `def`. `bytes` and `flops` are as in the evidence."""
+
+    sites: dict[Loc, Site]
+    bytes: float
+    flops: float
+    notes: list[str]
+
+
 @dataclass
 class _Seen:
     """Totals over the tiles that one memory op was seen to touch."""
@@ -71,12 +89,14 @@ class _Enough(Exception):
 class _Watcher(interpreter.Monitor):
     def __init__(self) -> None:
         self.seen: dict[Op, _Seen] = defaultdict(_Seen)
+        self.runs = Counter[Op]()
         self.steps = 0
 
     def fault(self, fault: interpreter.Fault, batch: interpreter.Batch) -> None:
         """Faults are for `tw.debug` to report."""
 
     def computed(self, op: Op, batch: interpreter.Batch) -> None:
+        self.runs[op] += len(batch)
         self.steps += 1
         if self.steps > MOST_STEPS:
             raise _Enough
@@ -94,15 +114,36 @@ class _Watcher(interpreter.Monitor):
             seen.sectors += len(np.unique(sectors * access.shape[0] + access.lanes(part)[:, None]))
 
 
-def _watch(launch: runtime.Launch, function: Function) -> dict[Op, _Seen]:
-    """Only integers can be addresses, so the floats, which are most of the bytes, read as zeros."""
-    replay, watcher = sandbox.Replay(launch, blank=lambda array: "float" in array.dtype.name), _Watcher()
-    context = replay.context()
+def _floats_steer(function: Function, found: Outline) -> bool:
+    """Whether an address, a branch or a loop may depend on floats in memory."""
+
+    def floats(values: Sequence[Value]) -> bool:
+        return any(isinstance(x.type, types.TileType) and x.type.element.is_float for x in values)
+
+    converts = any(
+        op.spec.has(Trait.ELEMENTWISE) and floats(op.operands) and not floats(op.results)
+        for op in function.ops
+    )
+    return converts and (not found.exact or any(access.from_data for access in found.accesses))
+
+
+def _watch(
+    launch: runtime.Launch, function: Function, found: Outline
+) -> tuple[dict[Op, _Seen], dict[Op, float]]:
+    """What a few blocks touch, and how often each op runs in all. Floats that steer nothing read as zeros."""
+    needed = _floats_steer(function, found)
+    replay = sandbox.Replay(launch, blank=lambda array: "float" in array.dtype.name and not needed)
+    context, watcher = replay.context(), _Watcher()
     context.monitor = watcher
-    blocks = sorted({context.size * i // WATCHED_BLOCKS for i in range(WATCHED_BLOCKS)})
+    blocks = sorted({context.size * (2 * i + 1) // (2 * WATCHED_BLOCKS) for i in range(WATCHED_BLOCKS)})
+    runs = found.runs
     with contextlib.suppress(_Enough, interpreter.Fault):  # a block may wait for one that does not run here
         interpreter.execute(function, replay.values, context, blocks)
-    return watcher.seen
+        runs = runs if found.exact else {}
+    if not found.exact:  # blocks that were stopped early give only a lower bound
+        scale = context.size / len(blocks)
+        runs = runs | {op: max(count * scale, runs.get(op, 0)) for op, count in watcher.runs.items()}
+    return watcher.seen, runs
 
 
 def misalignment(array: Array) -> str:
@@ -147,13 +188,17 @@ def _cost(op: Op, fast_math: bool) -> int:
     return APPROXIMATION if approximates else cost
 
 
+def _flops(product: Op) -> int:
+    return 2 * product.result.type.size * product["lhs"].type.shape[-1]
+
+
 def _arithmetic(op: Op, fast_math: bool) -> tuple[float, float]:
     """The instructions of one run of `op`, and their cycles."""
     tile = _worked_on(op)
     if tile is None:
         return 0, 0
     if op.spec in _PRODUCTS:
-        flops = 2 * op.result.type.size * tile.shape[-1]
+        flops = _flops(op)
         if tile.element is types.f32:
             return flops / 2 / WARP, flops / PLAIN_FLOPS
         return flops / 4096, flops / FLOPS_BY_BITS.get(tile.element.bits, FLOPS_BY_BITS[32])
@@ -177,7 +222,8 @@ def _sums_products(op: Op, producers: dict[object, Op]) -> bool:
 
 def _site(loc: Loc, op: str, **figures: Any) -> Site:
     callers = tuple(place.line for place in loc.chain()[:-1])
-    return Site(loc.file, loc.line, loc.source().strip(), callers, op, **figures)
+    elsewhere = "" if loc.file == loc.chain()[0].file else os.path.basename(loc.file).strip("<>")
+    return Site(loc.file, loc.line, loc.source().strip(), callers, op, elsewhere=elsewhere, **figures)
 
 
 def _summed(found: Sequence[Traffic]) -> Traffic | None:
@@ -189,19 +235,52 @@ def _summed(found: Sequence[Traffic]) -> Traffic | None:
     return Traffic(most.verb, most.array, moved, sectors, most.misalignment, most.collisions)
 
 
-def estimate(launch: runtime.Launch, compilation: Compilation) -> dict[Loc, Site]:
-    """The sites of the launch's final `compilation`. The first is the kernel's `def`."""
+def stays_inside(found: Outline) -> bool:
+    """Whether no tile is known to lie wholly outside its array."""
+    return not any(
+        ((index.astype(int) * extent >= length) & (access.times > 0)).any()
+        for access in found.accesses
+        if access.index and access.tile and access.layout
+        for index, extent, length in zip(access.index, access.tile, access.layout.shape)
+    )
+
+
+def _least_bytes(launch: runtime.Launch, sites: Mapping[Loc, Site]) -> float:
+    """No array need be read twice, or written twice."""
+    moved: dict[tuple[str, str], float] = defaultdict(float)
+    for site in sites.values():
+        if traffic := site.traffic:
+            for way in ("load", "store") if traffic.verb == "atomic" else (traffic.verb,):
+                moved[traffic.array, way] += traffic.bytes
+    return sum(min(count, len(launch.arrays[name].span)) for (name, _), count in moved.items())
+
+
+def estimate(launch: runtime.Launch, compilation: Compilation) -> Estimate:
+    """`compilation` is the launch's final one."""
+    found = outline(compilation.function, launch.grid, launch.values)
+    seen, runs = _watch(launch, compilation.function, found)
+    sites = _sites(launch, compilation, seen, runs)
+    return Estimate(
+        sites,
+        work_of([launch]).bytes if found.exact else _least_bytes(launch, sites),
+        sum(count * _flops(op) for op, count in runs.items() if op.spec in _PRODUCTS),
+        [DATA_DECIDE] * (not found.exact) + [OUTSIDE] * (not stays_inside(found)),
+    )
+
+
+def _sites(
+    launch: runtime.Launch, compilation: Compilation, seen: Mapping[Op, _Seen], runs: Mapping[Op, float]
+) -> dict[Loc, Site]:
     function, fast_math = (
         compilation.function,
         compilation.options.fast_math and compilation.backend == "cuda",
     )
-    runs, seen = outline(function, launch.grid, launch.values).runs, _watch(launch, function)
     producers: dict[object, Op] = {result: op for op in function.ops for result in op.results}
     start = compilation.loc
     by_place: dict[Loc, list[Op]] = defaultdict(list)
     for op in function.ops:
         by_place[op.loc or start].append(op)
-    sites = {start: _site(start, "")}
+    sites = {start: _site(start, ENTRY)}
     for loc, group in by_place.items():
         costs = {op: [runs.get(op, 0) * figure for figure in _arithmetic(op, fast_math)] for op in group}
         accesses = [op for op in group if op in seen and seen[op].array in launch.arrays]

@@ -14,6 +14,8 @@ SECTOR = 32
 """The fewest bytes that move between the caches and memory."""
 APPROXIMATION = 4
 """The GPU's own `exp2`, `rsqrt` and the like take as long as this many instructions."""
+ENTRY = "entry"
+"""The op that stands for the kernel itself."""
 FORMAT = 1
 
 
@@ -66,6 +68,12 @@ class Site:
     traffic: Traffic | None = None
     is_product: bool = False
     """Whether it multiplies matrices, with `mma` or as a sum of products."""
+    elsewhere: str = ""
+    """The name of its file or cell, if that is not the kernel's."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.line} of {self.elsewhere}" if self.elsewhere else str(self.line)
 
     @property
     def is_costly(self) -> bool:
@@ -84,6 +92,8 @@ class Instruction:
     waits_for: Sequence[int] = ()
     """The addresses of the slow instructions whose results it needs."""
     stalls: dict[str, int] = field(default_factory=dict)
+    repeats: int = 0
+    """The passes through shared memory that its bank conflicts add, in one launch."""
 
     @property
     def opcode(self) -> str:
@@ -117,6 +127,7 @@ class Evidence:
     """The traffic that no cache can save."""
     flops: float
     """Of matrix products."""
+    tile_blocks: int = 0
     resources: str = ""
     spill_bytes: int = 0
     launches: int = 1
@@ -147,8 +158,11 @@ def load(path: str | os.PathLike[str]) -> list[Evidence]:
     try:
         stored = json.loads(gzip.decompress(data))
         if stored["format"] != FORMAT:
-            raise ValueError(f"it has format {stored['format']}, and this release reads {FORMAT}")
-        return [_evidence(**fields) for fields in stored["launches"]]
+            raise ValueError(f"it has format {stored['format']}, not {FORMAT}. Upgrade tileworkbench")
+        launches = [_evidence(**fields) for fields in stored["launches"]]
+        if not launches or not all(each.sites for each in launches):
+            raise ValueError("it is empty")
+        return launches
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{os.fspath(path)} cannot be read as a saved profile: {error}.") from None
 

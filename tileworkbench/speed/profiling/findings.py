@@ -1,15 +1,19 @@
 """Why a launch is slow. Each rule looks for one cause, and weighs it by the share of the time it explains."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from tileworkbench.display.text import counted
 
 from . import limits, sass, shares
 from .estimates import PROCESSORS
-from .evidence import SECTOR, Evidence, Site
+from .evidence import APPROXIMATION, SECTOR, Evidence, Site
+from .sampling import CYCLES_PER_SECOND
 
 LEAST_WEIGHT = 0.1
+EXPLAINED = 0.3
+"""Causes that weigh less in all leave the time unexplained."""
 WORTH_SPLITTING = 10_000
 """Cycles of work in one block."""
 MANY_COLLISIONS = 64
@@ -18,7 +22,7 @@ SHORT = 8e-6
 """Seconds, of which starting and draining the GPU take about half."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Finding:
     """A cause, at the line that causes it. `weight` is about the share of the time that it explains."""
 
@@ -34,9 +38,9 @@ class Finding:
     @property
     def title(self) -> str:
         called = f" (called from line {self.site.callers[-1]})" if self.site.callers else ""
-        return f"Line {self.line}{called}, {self.kind.replace('-', ' ')}"
+        return f"Line {self.site.label}{called}, {self.kind.replace('-', ' ')}"
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.title}: {self.message}"
 
 
@@ -82,9 +86,11 @@ class _Launch:
 def _strided(launch: _Launch) -> Iterator[Finding]:
     def message(site: int) -> str:
         traffic = launch.traffic[site]
+        scattered = traffic.sectors > launch.sites[site].runs
+        cause = "its elements are not neighbours in memory" if scattered else "its tile is smaller than one"
         return (
             f"this {traffic.verb} uses {SECTOR / traffic.spread:.0f} of the {SECTOR} bytes in each sector of "
-            f"`{traffic.array}` that it touches, because its elements are not neighbours in memory."
+            f"`{traffic.array}` that it touches, because {cause}."
         )
 
     weights = {
@@ -157,7 +163,9 @@ def _small_grid(launch: _Launch) -> Iterator[Finding]:
             f"only {evidence.blocks} of the {processors} processors of "
             f"{'this GPU' if evidence.processors else 'an H100'} get a block, and the rest are idle."
         )
-        yield Finding("small-grid", site, 1 - evidence.blocks / processors, message)
+        # A processor with one block has few warps to turn to, so more blocks would fill its idle cycles too.
+        used = evidence.blocks / processors * (evidence.issuing or 1)
+        yield Finding("small-grid", site, 1 - max(used, limits.roofline_share(evidence) or 0), message)
 
 
 def _slow_math(launch: _Launch) -> Iterator[Finding]:
@@ -169,7 +177,9 @@ def _slow_math(launch: _Launch) -> Iterator[Finding]:
         return f"`{site.op}` takes about {site.cost} instructions an element{rounded}."
 
     weights = {
-        number: launch.part_of_line(number) for number, site in enumerate(launch.sites) if site.is_costly
+        number: launch.part_of_line(number) * (1 - APPROXIMATION / site.cost)
+        for number, site in enumerate(launch.sites)
+        if site.is_costly
     }
     return launch.found("slow-math", weights, message)
 
@@ -195,22 +205,33 @@ def _no_tensor_cores(launch: _Launch) -> Iterator[Finding]:
     return launch.found("no-tensor-cores", weights, message)
 
 
+def conflict_weight(evidence: Evidence) -> float:
+    """The share of the time that bank conflicts explain, if that is enough to matter. Each takes a cycle."""
+    if limits.conflict_share(evidence) < MANY_CONFLICTS or not evidence.seconds:
+        return 0
+    cycles = evidence.seconds * CYCLES_PER_SECOND * min(evidence.processors, evidence.blocks)
+    weight = min(evidence.counters["bank_conflicts"] / cycles, 1)
+    return weight if weight >= LEAST_WEIGHT else 0
+
+
 def _bank_conflicts(launch: _Launch) -> Iterator[Finding]:
-    conflicts = limits.conflict_share(launch.evidence)
+    repeats = Counter[int]()
+    for instruction in launch.evidence.instructions:
+        repeats[instruction.site] += instruction.repeats
+    parts: Mapping[int, float] = +repeats or launch.waiting(sass.SHARED)
     message = (
-        f"{conflicts:.0%} of the passes through shared memory are repeats, "
+        f"{limits.conflict_share(launch.evidence):.0%} of the passes through shared memory are repeats, "
         "made because threads of a warp want different words of one bank."
     )
-    weights = launch.waiting(sass.SHARED) if conflicts >= MANY_CONFLICTS else {}
-    return launch.found("bank-conflicts", weights, message)
+    scale = conflict_weight(launch.evidence) / (sum(parts.values()) or 1)
+    return launch.found("bank-conflicts", {site: part * scale for site, part in parts.items()}, message)
 
 
 def _symptoms(launch: _Launch) -> Iterator[Finding]:
     """Where the time goes, for a launch that no cause explains."""
-    ask = "" if launch.evidence.counters else " Counters would show whether banks conflict."
     messages = {
         "memory-latency": (sass.MEMORY, "warps wait for this access, with too few others in flight."),
-        "shared-memory": (sass.SHARED, f"threads exchange elements through shared memory here.{ask}"),
+        "shared-memory": (sass.SHARED, "threads exchange elements through shared memory here."),
         "barriers": (sass.BARRIERS, "warps wait here for the slowest of their block."),
         "instructions": (sass.ARITHMETIC, "this line takes the largest part of the arithmetic."),
     }
@@ -223,15 +244,32 @@ _CAUSES = (
 )  # fmt: skip
 
 
+def _causes(launch: _Launch) -> list[Finding]:
+    return [finding for rule in _CAUSES for finding in rule(launch) if finding.weight >= LEAST_WEIGHT]
+
+
+def _at_roofline(evidence: Evidence) -> bool:
+    return (limits.roofline_share(evidence) or 0) >= limits.AT_ROOFLINE
+
+
+def need_counters(evidence: Evidence) -> bool:
+    """Whether warps wait for shared memory with no cause in sight, so that its banks may conflict."""
+    launch = _Launch(evidence)
+    explained = sum(finding.weight for finding in _causes(launch)) >= EXPLAINED
+    return sum(launch.waiting(sass.SHARED).values()) >= LEAST_WEIGHT and not (
+        explained or _at_roofline(evidence)
+    )
+
+
 def findings(evidence: Evidence) -> list[Finding]:
     """The causes, heaviest first. A launch at the roofline has none."""
-    if (limits.roofline_share(evidence) or 0) >= limits.AT_ROOFLINE:
+    if _at_roofline(evidence):
         return []
     if evidence.seconds and evidence.seconds < SHORT:
         message = "starting and draining the GPU take much of so short a launch."
         return [Finding("short-launch", evidence.sites[0], 1, message)]
     launch = _Launch(evidence)
-    causes = [finding for rule in _CAUSES for finding in rule(launch) if finding.weight >= LEAST_WEIGHT]
-    if not evidence.estimated and sum(finding.weight for finding in causes) < 0.3:
+    causes = _causes(launch)
+    if not evidence.estimated and sum(finding.weight for finding in causes) < EXPLAINED:
         causes += sorted(_symptoms(launch), key=lambda finding: finding.weight)[-1:]
     return sorted(causes, key=lambda finding: -finding.weight)

@@ -1,36 +1,39 @@
 """Runs a launch under the timer, the sampler and the counters, and collects its evidence."""
 
-import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import torch
 
 from tileworkbench import runtime, toolchain
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.compiler import Compilation
-from tileworkbench.ir import Loc
+from tileworkbench.ir import Loc, Op
 from tileworkbench.runtime import devices, gpu, sandbox
 from tileworkbench.speed.timer import Call, time_calls
 from tileworkbench.speed.work import copy_bandwidth, matmul_rate, work_of
 
-from . import counters, cupti, sampling, sass
+from . import cupti, findings, owners, sass
 from .estimates import estimate
 from .evidence import Evidence, Instruction
+from .probes import Probe
+from .sampling import Samples
 
-SAMPLED_SECONDS = 0.005
-MOST_RUNS = 20
-RESET_SECONDS = 100e-6
-"""About how long it takes to empty the L2 cache."""
 NO_GPU = "Times, counters and advice need arrays on a supported GPU."
+_REFUSALS = (cupti.Unavailable, sandbox.Unavailable)
 
 
-def repeatable(launch: runtime.Launch) -> Call:
-    """A launch whose arrays are ours to change. What it updates in place is put back before each run."""
-    snapshot = sandbox.Snapshot(*(launch.tensors[name] for name in effects_of(launch).updated))
-    return Call(lambda: runtime.launch(None, launch.grid, launch.kernel, launch.args), snapshot.restore)
+class Gathered(NamedTuple):
+    """`places` has the place of each site, and `ops` the op behind the instruction at each address."""
+
+    evidence: Evidence
+    compilation: Compilation
+    places: list[Loc]
+    ops: Mapping[int, Op | None]
 
 
 def assembled(launch: runtime.Launch) -> Compilation | None:
@@ -41,110 +44,137 @@ def assembled(launch: runtime.Launch) -> Compilation | None:
         return None
 
 
-def _instructions(compilation: Compilation, places: Mapping[Loc | None, int]) -> list[Instruction]:
-    waits = sass.dependencies(compilation.assemble().reader.code)
-    return [
-        Instruction(
-            address, text, places.get(line.loc, 0), line.op.spec.name if line.op else "", waits[address]
-        )
-        for address, text, line in sass.addressed(compilation.sass_lines)
-    ]
+def gather(launch: runtime.Launch, *, count: bool) -> Gathered:
+    """What can be learnt of a launch whose arrays are ours. The notes explain what cannot.
 
-
-def gather(launch: runtime.Launch, *, count: bool) -> tuple[Evidence, list[Loc]]:
-    """The evidence of a launch whose arrays are ours, and the place of each of its sites.
-
-    `count` asks for the counters. What cannot be measured is explained in the notes.
+    `count` asks for the counters. They are also read where only they can tell the cause.
     """
-    compilation = assembled(launch)
-    sites = estimate(launch, compilation or launch.compilation)
-    evidence = Evidence(
-        kernel=launch.name,
-        backend=str((compilation or launch.compilation).backend),
-        sites=list(sites.values()),
-        instructions=[],
-        blocks=math.prod(launch.grid),
-        bytes=work_of([launch]).bytes,
-        flops=sum(effects_of(launch).outline.matrix_flops.values()),
-    )
-    if compilation:
-        shape, (first, *others) = compilation.launch_shape, launch.grid or (1,)
-        evidence = dataclasses.replace(
-            evidence,
-            instructions=_instructions(compilation, {loc: number for number, loc in enumerate(sites)}),
-            blocks=-(-first // shape.blocks_per_group) * shape.cluster * math.prod(others),
-            resources=str(compilation.resources),
-            spill_bytes=compilation.resources.spill_bytes,
-        )
     if launch.device == "cpu":
-        return dataclasses.replace(evidence, notes=[NO_GPU]), list(sites)
-    call = repeatable(launch)
+        return _changed(_read(launch), NO_GPU)
+    target = devices.gpu_of(launch.bound.device())
+    sandbox.warm_up(target)
+    timed = _timed(launch, target)
+    length = len(launch.compilation.assemble().reader.code) // sass.LENGTH
+
+    def study(method: Callable[..., Any]) -> Any:
+        probe = Probe(cupti.find(), effects_of(launch).updated, timed["seconds"], length)
+        return _study(launch, target, functools.partial(method, probe), timed["seconds"])
+
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(study, Probe.sample)
+        found = _changed(_read(launch), **timed)
+    try:
+        found = with_samples(found, sampling.result())
+    except _REFUSALS as reason:
+        return _changed(found, f"No samples were taken: {reason}.")
+    try:
+        if count or findings.need_counters(found.evidence):
+            found = _changed(found, counters=study(Probe.count))
+    except _REFUSALS as reason:
+        return _changed(found, f"No counters were read: {reason}.")
+    try:
+        if findings.conflict_weight(found.evidence):
+            repeats = study(Probe.find_repeats)
+            each = found.evidence.instructions
+            counted = [dataclasses.replace(i, repeats=repeats.get(i.address, 0)) for i in each]
+            found = _changed(found, instructions=counted)
+    except _REFUSALS as reason:
+        return _changed(found, f"Bank conflicts were not counted by line: {reason}.")
+    return found
+
+
+def _changed(found: Gathered, *notes: str, **fields: Any) -> Gathered:
+    evidence = found.evidence
+    return found._replace(evidence=dataclasses.replace(evidence, notes=[*evidence.notes, *notes], **fields))
+
+
+def _study(launch: runtime.Launch, target: devices.Gpu, study: Callable[..., Any], seconds: float) -> Any:
+    if not target.exclusive:
+        return sandbox.study_in_worker(launch, study, 100 * seconds)
+    with target.current():  # no worker can use this GPU, and no other process can disturb it
+        snapshot = _snapshot(launch)
+        try:
+            return study(gpu.Code.of(launch.compilation), launch.grid, launch.bound)
+        finally:
+            snapshot.restore()
+
+
+def _snapshot(launch: runtime.Launch) -> sandbox.Snapshot:
+    return sandbox.Snapshot(*(launch.tensors[name] for name in effects_of(launch).updated))
+
+
+def _timed(launch: runtime.Launch, target: devices.Gpu) -> dict[str, Any]:
+    """The fields of the evidence that need a GPU but no permission."""
+    device, unit = f"cuda:{target.index}", work_of([launch]).unit.replace("float32", "TF32")
+    call = Call(
+        lambda: runtime.launch(None, launch.grid, launch.kernel, launch.args), _snapshot(launch).restore
+    )
     try:
         call.run()  # under the caller's guard, if there is one
         with runtime.guarded(enabled=False):
-            return _measured(evidence, launch, call, count), list(sites)
+            seconds = time_calls({0: call}, device, seconds=0.02, warmup=0.01)[0].median
     finally:
         call.reset()
-
-
-def _cold(call: Call, device: str, l2_bytes: int) -> Callable[[], None]:
-    """Resets `call`, and empties L2 by reading: bytes written here would be counted as the kernel's."""
-    filler = torch.empty(l2_bytes, dtype=torch.float32, device=device)
-
-    def reset() -> None:
-        call.reset()
-        filler.sum()
         torch.cuda.synchronize(device)
-
-    return reset
-
-
-def _sample(
-    launch: runtime.Launch, reset: Callable[[], None], seconds: float, length: int
-) -> sampling.Samples:
-    code, runs = gpu.Code.of(launch.compilation), min(math.ceil(SAMPLED_SECONDS / seconds), MOST_RUNS)
-
-    def work() -> None:
-        loaded = gpu.load_afresh(code)  # after its first use, CUPTI misses what is loaded while it is off
-        with gpu.printed_to(0, len) if launch.compilation.prints else contextlib.nullcontext():
-            for _ in range(runs):
-                reset()
-                gpu.enqueue(loaded, launch.grid, 0, launch.bound)
-                torch.cuda.synchronize()
-
-    return sampling.sample(work, runs * (seconds + RESET_SECONDS), code.symbol, length)
-
-
-def _measured(evidence: Evidence, launch: runtime.Launch, call: Call, count: bool) -> Evidence:
-    target = devices.gpu_of(launch.bound.device())
-    device, properties = f"cuda:{target.index}", torch.cuda.get_device_properties(target.index)
-    seconds = time_calls({0: call}, device, seconds=0.02, warmup=0.01)[0].median
-    unit = work_of([launch]).unit
-    found: dict[str, Any] = {
+    multiplies = effects_of(launch).outline.matrix_flops
+    return {
         "gpu": target.name,
-        "processors": properties.multi_processor_count,
+        "processors": torch.cuda.get_device_properties(device).multi_processor_count,
         "seconds": seconds,
         "bandwidth": copy_bandwidth(device),
-        "matmul_rate": evidence.flops and matmul_rate(device, "TF32" if unit == "float32" else unit),
+        "matmul_rate": matmul_rate(device, unit) if multiplies else 0,
     }
-    reset = _cold(call, device, properties.L2_cache_size)
 
-    def once() -> None:
-        call.run()
-        torch.cuda.synchronize()
 
-    with torch.cuda.device(target.index), target.current():
-        reset()
-        try:
-            if not evidence.instructions:
-                raise cupti.Unavailable("Samples need nvdisasm: run `pip install nvidia-cuda-nvdisasm`.")
-            stalls, found["issuing"] = _sample(launch, reset, seconds, len(evidence.instructions))
-            found["instructions"] = [
-                dataclasses.replace(each, stalls=dict(stalls.get(each.address, {})))
-                for each in evidence.instructions
-            ]
-            if count:
-                found["counters"] = counters.count(once, reset, target.index)
-        except cupti.Unavailable as error:
-            found["notes"] = [f"{'No counters were' if 'issuing' in found else 'Nothing was'} read. {error}"]
-    return dataclasses.replace(evidence, **found)
+def _read(launch: runtime.Launch) -> Gathered:
+    """What the IR and the machine code say."""
+    readable = assembled(launch)
+    compilation = readable or launch.compilation
+    estimated = estimate(launch, compilation)
+    evidence = Evidence(
+        kernel=launch.name,
+        backend=str(compilation.backend),
+        sites=list(estimated.sites.values()),
+        instructions=[],
+        blocks=math.prod(launch.grid),
+        tile_blocks=math.prod(launch.grid),
+        bytes=estimated.bytes,
+        flops=estimated.flops,
+        notes=estimated.notes,
+    )
+    found = Gathered(evidence, compilation, list(estimated.sites), {})
+    if not readable:
+        return found
+    shape, (first, *others) = compilation.launch_shape, launch.grid or (1,)
+    return _changed(
+        _with_instructions(found, {}),
+        blocks=-(-first // shape.blocks_per_group) * shape.cluster * math.prod(others),
+        resources=str(compilation.resources),
+        spill_bytes=compilation.resources.spill_bytes,
+    )
+
+
+def _with_instructions(found: Gathered, stalls: Mapping[int, Mapping[str, int]]) -> Gathered:
+    compilation, sites = found.compilation, {place: number for number, place in enumerate(found.places)}
+    lines = owners.attributed(compilation.sass_lines, stalls)
+    waits, names = sass.dependencies(compilation.assemble().reader.code), owners.op_names(compilation, lines)
+    instructions = [
+        Instruction(
+            at,
+            line.text,
+            sites.get(line.loc, 0) if line.loc else 0,
+            names[at],
+            waits[at],
+            dict(stalls.get(at, {})),
+        )
+        for at, line in lines.items()
+    ]
+    return _changed(found, instructions=instructions)._replace(
+        ops={at: line.op for at, line in lines.items()}
+    )
+
+
+def with_samples(found: Gathered, samples: Samples) -> Gathered:
+    if not found.evidence.instructions:
+        raise cupti.Unavailable("they need nvdisasm. Run `pip install nvidia-cuda-nvdisasm`")
+    return _changed(_with_instructions(found, samples.stalls), issuing=samples.issuing)

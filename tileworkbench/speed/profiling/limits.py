@@ -7,7 +7,7 @@ from .evidence import Evidence
 
 BOUND = 0.6
 """A unit this busy is taken to set the pace."""
-AT_ROOFLINE = 0.8
+NEAR_ROOFLINE, AT_ROOFLINE = 0.7, 0.8
 
 _COUNTED = {
     "dram_busy": "Memory traffic",
@@ -48,7 +48,7 @@ def bound(evidence: Evidence) -> str:
         name, floor = "Memory traffic", f"a copy of its {size(evidence.bytes)} takes {duration(copy)}"
     else:
         name, floor = "Matrix arithmetic", f"torch's matmul does as much in {duration(products)}"
-    if share >= BOUND and share >= (evidence.issuing or 0) or share >= AT_ROOFLINE:
+    if share >= NEAR_ROOFLINE and share >= (evidence.issuing or 0) or share >= AT_ROOFLINE:
         return f"{name} bounds it, at {percent(share)} of the limit: {floor}."
     busy = {words: evidence.counters[key] for key, words in _COUNTED.items() if key in evidence.counters}
     busy["Issuing instructions"] = (evidence.issuing or 0) * min(evidence.blocks / evidence.processors, 1)
@@ -67,9 +67,11 @@ def counter_lines(evidence: Evidence) -> list[str]:
         f"{name} {size(counters[key])} ({counters[key] / needed:.2f}×)"
         for name, key in (("DRAM", "dram_bytes"), ("L2", "l2_bytes"))
     )
+    # Compilers also move constants through that unit, so it is never quite idle.
+    tensor = f"Tensor cores busy {counters['tensor_cores']:.0%}. " if evidence.flops else ""
     return [
         f"Traffic: {size(evidence.bytes)} needed, {traffic}.",
-        f"Occupancy {counters['occupancy']:.0%}. Tensor cores busy {counters['tensor_cores']:.0%}. "
+        f"Occupancy {counters['occupancy']:.0%}. {tensor}"
         f"Bank conflicts cause {conflict_share(evidence):.0%} of the passes through shared memory.",
     ]
 

@@ -2,23 +2,26 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tileworkbench import explorer, runtime
+from tileworkbench.checking.effects import effects_of
 from tileworkbench.compiler import Compilation, Options
 from tileworkbench.display.results import Shown, reported
-from tileworkbench.ir import Loc
 from tileworkbench.runtime import sandbox, scopes
+from tileworkbench.runtime.arguments import Slot
 
 from . import evidence as stored
-from . import limits, sass, shares, wording
-from .advice import try_suggestions, variable_names
+from . import limits, shares, wording
+from .advice import try_suggestions
+from .advice_code import Caller
 from .comparison import Comparison
 from .evidence import Evidence, Trial
 from .findings import Finding, findings
-from .gathering import assembled, gather
+from .gathering import Gathered, gather
 from .records import Record, records, weights
 
 MOST_LAUNCHES = 16
@@ -100,8 +103,11 @@ class Profile(Shown):
         return explorer.Explorer([explorer.View(each, heat=heat) for each, heat in self.heats.items()])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a file that `tw.Profile.load` reads, on any machine."""
-        stored.save(self.launches, path)
+        """Writes a file that `tw.Profile.load` reads, on any machine; or a page, for a name in ".html"."""
+        if Path(path).suffix.lower() == ".html":
+            Path(path).write_text(f'<!doctype html><meta charset="utf-8">{self.html()}', encoding="utf-8")
+        else:
+            stored.save(self.launches, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Profile":
@@ -115,12 +121,7 @@ class Profile(Shown):
         return f"Profile of {wording.names(self.launches)}"
 
     def _parts(self) -> list[wording.Part]:
-        rows = self.records()
-        return [
-            part
-            for number, evidence in enumerate(self.launches)
-            for part in wording.parts(evidence, [row for row in rows if row["launch"] == number])
-        ]
+        return list(wording.parts(self.launches))
 
     def details(self) -> list[str]:
         return wording.as_text(self._parts())
@@ -129,9 +130,8 @@ class Profile(Shown):
         return wording.as_html(self.headline, self._parts())
 
 
-def _heat(evidence: Evidence, compilation: Compilation, places: Sequence[Loc]) -> explorer.Heat:
-    lines = sass.addressed(compilation.sass_lines if evidence.instructions else ())
-    op_at = {address: line.op for address, _, line in lines}
+def _heat(found: Gathered) -> explorer.Heat:
+    evidence, compilation, places, op_at = found
     op_of = {(op.loc, op.spec.name): op for op in compilation.function.ops}
     costs = [
         explorer.Cost(share, places[site], op_at[instruction.address], instruction.address, reasons)
@@ -150,32 +150,51 @@ class _Taken:
 
     launch: runtime.Launch
     options: Options
-    variables: Mapping[str, str]
+    caller: Caller
     count: int = 0
 
 
 class Profiler(runtime.Observer):
-    """Keeps the first launch of each kernel and grid, and counts the rest, to profile them later."""
+    """Keeps the first of the launches that do the same work, and counts the rest, to profile them later."""
 
     def __init__(self) -> None:
-        self.taken: dict[tuple[Compilation, tuple[int, ...]], _Taken] = {}
+        self.taken: dict[Hashable, _Taken] = {}
         self.left_out = 0
+        self._trips: dict[Hashable, tuple[float, ...]] = {}
+
+    def _key(self, launch: runtime.Launch) -> Hashable:
+        """Scalars matter only where they change how often something runs."""
+        shape = launch.compilation, launch.grid, tuple(array.words[1:] for array in launch.bound.arrays)
+        scalars = shape, tuple(leaf.value for leaf in launch.bound.leaves if isinstance(leaf, Slot))
+        if scalars not in self._trips:
+            self._trips[scalars] = tuple(effects_of(launch).outline.runs.values())
+        return shape, self._trips[scalars]
 
     def before(self, launch: runtime.Launch) -> None:
-        key = launch.compilation, launch.grid
         if launch.captured or 0 in launch.grid:
             return
+        key = self._key(launch)
         if key not in self.taken and len(self.taken) < MOST_LAUNCHES:
             copied = runtime.prepare(launch.kernel, launch.grid, sandbox.copy(launch.args))
-            self.taken[key] = _Taken(copied, runtime.current_scope().options, variable_names(launch))
+            self.taken[key] = _Taken(copied, runtime.current_scope().options, Caller(launch))
         if key in self.taken:
             self.taken[key].count += 1
         else:
             self.left_out += 1
 
+    @property
+    def excuse(self) -> str:
+        """Why there was no profile."""
+        if self.left_out:
+            return "There is nothing to profile: globals that the kernel reads have changed since its launch."
+        return (
+            "There is nothing to profile: no block of a tile kernel was launched. The runs inside tw.bench, "
+            "tw.verify and other tools do not count, nor does the capture of a CUDA graph."
+        )
+
     def profile(self, *, counters: bool = False, advice: bool = False) -> Profile | None:
         """None if nothing was launched. The copies are let go."""
-        launches, heats = [], {}
+        launches, heats = [], []
         while self.taken:
             taken = self.taken.pop(next(iter(self.taken)))
             launch = taken.launch
@@ -183,30 +202,36 @@ class Profiler(runtime.Observer):
                 self.left_out += taken.count
                 continue
             with scopes.changed(options=taken.options), sandbox.isolated():
-                evidence, places = gather(launch, count=counters)
+                found = gather(launch, count=counters)
+                evidence = found.evidence
                 if advice and launch.device == "cuda":
-                    evidence = try_suggestions(launch, evidence, taken.variables)
+                    evidence = try_suggestions(launch, evidence, taken.caller)
             launches.append(dataclasses.replace(evidence, launches=taken.count))
-            heats[launch.compilation] = _heat(evidence, assembled(launch) or launch.compilation, places)
+            heats.append((launch.compilation, _heat(found)))
         if launches and self.left_out:
             note = (
-                f"Launches left out: {self.left_out:,}. A profile takes {MOST_LAUNCHES} kernels and grids, "
+                f"Launches left out: {self.left_out:,}. A profile takes {MOST_LAUNCHES} different ones, "
                 "and none whose globals have changed since."
             )
             launches[0] = dataclasses.replace(launches[0], notes=[note, *launches[0].notes])
-        return Profile(launches, heats) if launches else None
+        by_weight = sorted(zip(weights(launches), heats), key=lambda pair: pair[0])
+        return Profile(launches, dict(pair for _, pair in by_weight)) if launches else None
 
 
 @reported
 def profile(
-    kernel: runtime.Kernel | Callable[..., Any], *given: Any, counters: bool = False, advice: bool = False
+    kernel: runtime.Kernel | Callable[..., Any],
+    *given: Any,
+    counters: bool = False,
+    advice: bool = False,
+    **named: Any,
 ) -> Profile:
     """Where a kernel's time goes, by line, op and instruction, and why. It runs on copies.
 
-    Call it as `profile(kernel, grid, args)`, or as `profile(function, *args)` for the kernels that a host
-    function launches. `counters` also reads the GPU's counters of traffic, occupancy, tensor cores and bank
-    conflicts. `advice` compiles, checks and times other tile sizes, hints, layouts and options. With no GPU
-    the figures are estimates.
+    Call it as `profile(kernel, grid, args)`, or as `profile(function, *args, **kwargs)` for the kernels that
+    a host function launches. `counters` also reads the GPU's counters of traffic, occupancy, tensor cores and
+    bank conflicts. `advice` compiles, checks and times other tile sizes, hints, layouts and options. With no
+    GPU the figures are estimates.
 
     >>> @ct.kernel
     ... def column(x, out):
@@ -217,6 +242,12 @@ def profile(
     """
     profiler = Profiler()
     if isinstance(kernel, runtime.Kernel):
+        given += tuple(named.pop(name) for name in ("grid", "args")[len(given) :] if name in named)
+        if named:
+            raise TypeError(
+                f"tw.profile has no option {next(iter(named))!r}. For a back end or fast math, call it "
+                "inside `with tw.compile_options(...)`."
+            )
         if len(given) != 2:
             raise TypeError(
                 f"Give a kernel its grid and its arguments: tw.profile({kernel.name}, grid, args)."
@@ -224,13 +255,13 @@ def profile(
         profiler.before(runtime.prepare(kernel, *given))
     elif callable(kernel):
         with sandbox.isolated(), sandbox.undoing(kernel) as snapshot, runtime.observe(profiler):
-            for _, array in runtime.arrays_in(given):
+            for _, array in runtime.arrays_in((given, named)):
                 snapshot.add(array)
-            kernel(*given)
+            kernel(*given, **named)
     else:
         raise TypeError(
             f"tw.profile takes a kernel or a function that launches some, not {type(kernel).__name__}."
         )
     if (result := profiler.profile(counters=counters, advice=advice)) is None:
-        raise ValueError("There is nothing to profile: no block of a tile kernel was launched.")
+        raise ValueError(profiler.excuse)
     return result

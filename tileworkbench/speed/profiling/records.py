@@ -35,6 +35,8 @@ def _rows(evidence: Evidence, weight: float, by: str) -> Iterator[Record]:
     for share, number, instruction, reasons in shares.standing(evidence):
         if instruction and by == "instruction":
             record = row(number, instruction.op, address=instruction.address, instruction=instruction.text)
+        elif by == "instruction":
+            record = row(number, address=None, instruction=None)
         else:
             record = row(number, instruction.op if instruction else "")
         record["share"] += share
@@ -67,11 +69,17 @@ def _rows(evidence: Evidence, weight: float, by: str) -> Iterator[Record]:
 
 
 def records(launches: Sequence[Evidence], by: str) -> list[Record]:
-    """Launch by launch, in the order of the source. An estimate has no instructions, so it gives its ops."""
+    """Launch by launch, in the order of the source, from the kernel's file on.
+
+    An estimate has no instructions, so it gives its ops, with None for `address` and `instruction`.
+    """
     if by not in LEVELS:
         raise ValueError(f"Records go by 'line', 'op' or 'instruction', not by {by!r}.")
     return [
         {"launch": number, **record}
         for number, (evidence, weight) in enumerate(zip(launches, weights(launches)))
-        for record in sorted(_rows(evidence, weight, by), key=lambda row: (row["file"], row["line"]))
+        for record in sorted(
+            _rows(evidence, weight, by),
+            key=lambda row: (row["file"] != evidence.sites[0].file, row["file"], row["line"]),
+        )
     ]

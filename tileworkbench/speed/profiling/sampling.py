@@ -7,13 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tileworkbench.runtime import gpu
+
 from . import cupti
 
 SAMPLES_PER_PROCESSOR = 4000
 CYCLES_PER_SECOND = 1.7e9
-"""A typical clock. It only sets how many samples are taken."""
-OTHER_INSTRUCTIONS = 4096
-"""Room for those of the torch kernels that reset the arrays and flush the cache."""
+"""A typical clock."""
+OTHER_INSTRUCTIONS = 256
+"""Room for those of the kernels that reset the arrays and empty the cache."""
 
 _PERIOD, _REASONS, _MODE, _START_STOP, _BUFFER = 1, 2, 5, 6, 8
 _CONTINUOUS = 1
@@ -84,8 +86,8 @@ class _Buffer:
         self.data.count = 0
 
 
-def sample(work: Callable[[], object], seconds: float, symbol: str, length: int) -> Samples:
-    """Samples the kernel `symbol`, of `length` instructions, while `work` launches it and waits for it.
+def sample(code: gpu.Code, work: Callable[[gpu.Loaded], object], seconds: float, length: int) -> Samples:
+    """Samples a kernel of `length` instructions, while `work` launches it and waits for it.
 
     `seconds` is about how long that keeps the GPU busy.
     """
@@ -108,15 +110,16 @@ def sample(work: Callable[[], object], seconds: float, symbol: str, length: int)
             *(_Attribute(kind, 0, words) for kind, words in settings.items())
         )
         cupti.call("PCSamplingSetConfigurationAttribute", context=context, count=len(table), table=table)
-        cupti.call("PCSamplingStart", context=context)
-        try:
-            work()
-        finally:
-            cupti.call("PCSamplingStop", context=context)
-        buffer.drain(symbol, counts)  # stopping has filled it, and asking for data overwrites it
-        while buffer.data.left:
-            cupti.call("PCSamplingGetData", context=context, data=ctypes.addressof(buffer.data))
-            buffer.drain(symbol, counts)
+        with gpu.loaded_afresh(code) as loaded:  # CUPTI misses what is loaded while it is off
+            cupti.call("PCSamplingStart", context=context)
+            try:
+                work(loaded)
+            finally:
+                cupti.call("PCSamplingStop", context=context)
+            buffer.drain(code.symbol, counts)  # stopping has filled it, and asking for data overwrites it
+            while buffer.data.left:
+                cupti.call("PCSamplingGetData", context=context, data=ctypes.addressof(buffer.data))
+                buffer.drain(code.symbol, counts)
     finally:
         with contextlib.suppress(cupti.Unavailable):  # it fails if starting did, and would hide the reason
             cupti.call("PCSamplingDisable", context=context)
@@ -135,5 +138,5 @@ def _named(counts: dict[int, Counter[int]], names: dict[int, str]) -> Samples:
                 stalls[address][names[number].removeprefix(_PREFIX)] += samples
     total = sum(found.total() for found in stalls.values())
     if not total:
-        raise cupti.Unavailable("No sample fell in the kernel: give it more work.")
+        raise cupti.Unavailable("none fell in the kernel. Give it more work")
     return Samples(dict(stalls), 1 - idle / total)

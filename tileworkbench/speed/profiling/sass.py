@@ -1,9 +1,6 @@
 """What the profile reads in machine code: the unit that an instruction uses, and what it waits for."""
 
 import re
-from collections.abc import Iterator, Sequence
-
-from tileworkbench.backends import AssemblyLine
 
 LENGTH = 16
 """Bytes in an instruction, since Volta."""
@@ -18,7 +15,6 @@ _UNITS = {
     TENSOR: r"\w+MMA|WARPGROUP",
     BARRIERS: r"BAR|UCGABAR\w*",
 }
-_ADDRESSED = re.compile(r"\s*/\*([0-9a-f]+)\*/\s*(.*)")
 _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 
 
@@ -33,13 +29,6 @@ def width(opcode: str) -> int | None:
     if name not in ("LDG", "STG", "LDGSTS"):
         return None
     return next((_WIDTHS[suffix] for suffix in suffixes if suffix in _WIDTHS), 4)
-
-
-def addressed(lines: Sequence[AssemblyLine]) -> Iterator[tuple[int, str, AssemblyLine]]:
-    """The address and the text of each instruction. Labels are left out."""
-    for line in lines:
-        if match := _ADDRESSED.match(line.text):
-            yield int(match[1], 16), match[2], line
 
 
 def dependencies(code: bytes) -> dict[int, list[int]]:

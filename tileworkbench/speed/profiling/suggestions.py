@@ -86,6 +86,10 @@ def _layouts(launch: runtime.Launch, evidence: Evidence) -> Iterator[Suggestion]
     arrays = {
         name: arg for name, arg in zip(launch.kernel.parameter_names, launch.args) if torch.is_tensor(arg)
     }
+    spans = [array.span for array in launch.arrays.values()]
+    arrays = {  # a copy of an array would part it from those that share its memory
+        name: x for name, x in arrays.items() if sum(runtime.overlap(runtime.span(x), s) for s in spans) == 1
+    }
     traffic = [site.traffic for site in evidence.sites if site.traffic and site.traffic.array in arrays]
     aligned, turned = {}, {}
     for each in traffic:
@@ -99,7 +103,7 @@ def _layouts(launch: runtime.Launch, evidence: Evidence) -> Iterator[Suggestion]
             aligned[each.array] = (lambda x, extra=extra: F.pad(x, (0, extra))[..., :-extra]), code
         elif x.data_ptr() % ALIGNMENT or each.misalignment and not x.is_contiguous():
             aligned[each.array] = torch.Tensor.clone, "{}.clone()"
-    for words, layouts in (("aligned to 16 bytes", aligned), ("stored in the order of its tiles", turned)):
+    for words, layouts in (("aligned to 16 bytes", aligned), ("stored in the order of the tiles", turned)):
         if layouts:
             yield Suggestion(f"{' and '.join(layouts)} {words} beforehand", layouts=layouts)
 

@@ -6,15 +6,20 @@ from typing import NamedTuple
 
 from tileworkbench.display.heat_table import heat_table
 from tileworkbench.display.text import counted, duration, table
+from tileworkbench.explorer.heat import percent
 
 from . import limits
 from .evidence import Evidence
 from .findings import Finding, findings
-from .records import Record
+from .records import Record, records, weights
 
 LEAST_SHOWN = 0.01
 """A line with a smaller share of its kernel's time is left out of tables."""
+NOTABLE = 0.1
 MOST_FINDINGS = 3
+MOST_SECTIONS = 6
+"""Lighter launches get a line each."""
+ESTIMATES = "The findings and all figures by line are estimates."
 WORTHWHILE = 1.03
 """A smaller gain may be noise."""
 
@@ -36,9 +41,9 @@ def names(launches: Sequence[Evidence]) -> str:
     return ", ".join(dict.fromkeys(each.kernel for each in launches))
 
 
-def _table(evidence: Evidence, records: Sequence[Record]) -> Table:
-    total = sum(record["share"] for record in records)
-    shown = [each for each in records if max(each["share"], each["caused"]) >= LEAST_SHOWN * total]
+def _table(evidence: Evidence, rows: Sequence[Record]) -> Table:
+    shown = [each for each in rows if max(each["share"], each["caused"]) >= LEAST_SHOWN]
+    labels = {(site.file, site.line): site.label for site in evidence.sites}
 
     def cells(record: Record) -> list[str]:
         if evidence.estimated:
@@ -50,7 +55,10 @@ def _table(evidence: Evidence, records: Sequence[Record]) -> Table:
     figures = ["bytes", "sectors", "instructions"] if evidence.estimated else ["causes", "mostly"]
     return Table(
         ["line", "estimate" if evidence.estimated else "time", *figures, "source"],
-        [[str(each["line"]), f"{each['share']:.0%}", *cells(each), each["source"]] for each in shown],
+        [
+            [labels[each["file"], each["line"]], f"{each['share']:.0%}", *cells(each), each["source"]]
+            for each in shown
+        ],
         [[each["share"]] for each in shown],
     )
 
@@ -65,23 +73,41 @@ def _advice(evidence: Evidence) -> Iterator[str]:
         yield f"Tried with no gain: {'; '.join(outcomes)}."
 
 
-def parts(evidence: Evidence, records: Sequence[Record]) -> Iterator[Part]:
-    """`records` are the launch's own, by line."""
+def _heading(evidence: Evidence, weight: float | None) -> str:
     timed = f"{duration(evidence.seconds)} on the {evidence.gpu}" if evidence.seconds else "not timed"
     repeats = f", launched {evidence.launches:,} times" * (evidence.launches > 1)
+    part = "" if weight is None else f", {percent(weight)} of the total"
+    blocks = counted(evidence.blocks, "block")
+    if evidence.tile_blocks not in (0, evidence.blocks):
+        blocks = (
+            f"{counted(evidence.tile_blocks, 'tile block')} in {counted(evidence.blocks, 'thread block')}"
+        )
     each = f" of {evidence.resources}" if evidence.resources else ""
-    yield (
-        f"{evidence.kernel}: {timed}{repeats}; back end {evidence.backend}, "
-        f"{counted(evidence.blocks, 'block')}{each}."
-    )
-    yield from evidence.notes
-    if evidence.estimated:
-        yield "The findings and all figures by line are estimates."
+    return f"{evidence.kernel}: {timed}{repeats}{part}; back end {evidence.backend}, {blocks}{each}."
+
+
+def _section(evidence: Evidence) -> Iterator[Part]:
+    rows, entry = records([evidence], "line"), evidence.sites[0]
     yield limits.bound(evidence)
     yield from findings(evidence)[:MOST_FINDINGS]
-    yield _table(evidence, records)
+    yield _table(evidence, rows)
+    if any((r["file"], r["line"]) == (entry.file, entry.line) and r["share"] >= NOTABLE for r in rows):
+        yield f"Line {entry.line} stands for code with no line of its own, such as a block's start and end."
     yield from limits.counter_lines(evidence)
     yield from _advice(evidence)
+
+
+def parts(launches: Sequence[Evidence]) -> Iterator[Part]:
+    """The heaviest launch comes first, and no note is given twice."""
+    ranked = sorted(zip(weights(launches), launches), key=lambda pair: -pair[0])
+    said: set[str] = set()
+    for rank, (weight, evidence) in enumerate(ranked):
+        yield _heading(evidence, weight if len(launches) > 1 else None)
+        notes = [*evidence.notes, *[ESTIMATES] * evidence.estimated]
+        yield from (note for note in notes if note not in said)
+        said.update(notes)
+        if rank < MOST_SECTIONS and weight >= LEAST_SHOWN:
+            yield from _section(evidence)
 
 
 def as_text(found: Sequence[Part]) -> list[str]:
@@ -99,7 +125,9 @@ def as_html(headline: str, found: Sequence[Part]) -> str:
             return heat_table(*part)
         if isinstance(part, Code):
             return f'<pre style="margin:2px 0 4px 2em;white-space:pre-wrap">{html.escape(part)}</pre>'
-        title, words = (f"<b>{part.title}:</b> ", part.message) if isinstance(part, Finding) else ("", part)
+        title, words = (
+            (f"<b>{html.escape(part.title)}:</b> ", part.message) if isinstance(part, Finding) else ("", part)
+        )
         pieces = html.escape(words).split("`")
         text = "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(pieces))
         return f'<div style="margin:2px 0">{title}{text}</div>'
