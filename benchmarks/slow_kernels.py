@@ -73,11 +73,10 @@ def float_matmul(a: ct.Array, b: ct.Array, out: ct.Array, M: Size, K: Size) -> N
 
 
 @ct.kernel
-def symmetrise(x: ct.Array, out: ct.Array, N: Size, STEPS: Size) -> None:
-    tile = ct.load(x, (ct.bid(0), 0), (N, N))
-    for _ in range(STEPS):
-        tile = 0.75 * tile + 0.25 * ct.transpose(tile)  # shared-memory
-    ct.store(out, (ct.bid(0), 0), tile)
+def centre_columns(x: ct.Array, out: ct.Array, M: Size, N: Size) -> None:
+    tile = ct.load(x, (ct.bid(0), 0), (M, N))
+    sums = ct.sum(tile, axis=0, keepdims=True)  # bank-conflicts
+    ct.store(out, (ct.bid(0), 0), tile - sums * (1 / M))
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -102,6 +101,10 @@ LAUNCHES: dict[str, Callable[[], Launch]] = {
         (random(32768, 4097, dtype=torch.uint8)[:, 1:], random(32768, dtype=torch.uint8), 4096),
     ),
     "no-tensor-cores": lambda: Launch(float_matmul, (32, 32), (*(random(2048, 2048) for _ in "abc"), 64, 16)),
-    "shared-memory": lambda: Launch(symmetrise, (2048,), (random(131072, 64), random(131072, 64), 64, 16)),
+    "bank-conflicts": lambda: Launch(
+        centre_columns, (32768,), (random(131072, 128), random(131072, 128), 4, 128)
+    ),
 }
 """By the kind of finding that should come first. Each makes its arrays on torch's default device."""
+FAST_UNDER_CUDA = {"spill", "bank-conflicts"}
+"""Our own back end gives these kernels more threads, and other places in shared memory."""
