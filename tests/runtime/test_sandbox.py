@@ -1,5 +1,8 @@
 """Copying, poisoning, running and restoring leave the user's arrays as they were."""
 
+import contextvars
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -76,3 +79,23 @@ def test_each_replay_starts_afresh(options, first):
         interpreter.execute(replay.launch.compilation.interpreted, replay.values, context)
         assert context.memory.regions[-1].cells(4).view("f4")[0] == first
     assert x.tolist() == [7] * 8
+
+
+def test_runs_that_overlap_on_two_threads_mute_only_themselves(capsys):
+    before, first, second = sys.stdout, sandbox.isolated(), sandbox.isolated()
+    one, other = contextvars.Context(), contextvars.Context()
+    one.run(first.__enter__)
+    other.run(second.__enter__)
+    print("heard")
+    one.run(first.__exit__, None, None, None)
+    other.run(print, "muted")
+    other.run(second.__exit__, None, None, None)
+    assert sys.stdout is before and capsys.readouterr().out == "heard\n"
+
+
+def test_a_slice_of_a_tensor_without_memory_is_neither_copied_nor_launched():
+    def launch(x):
+        ct.launch(None, (1,), increment, sandbox.copy((x[1:], torch.zeros(4))))
+
+    with pytest.raises(ValueError, match="'x' of increment has elements but no memory"):
+        torch.func.functionalize(launch)(torch.ones(8))

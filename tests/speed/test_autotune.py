@@ -271,6 +271,12 @@ def test_tune_and_autotune_agree_on_the_options_that_they_share():
     assert [ours[name].default for name in options] == [theirs[name].default for name in options]
 
 
+@pytest.mark.parametrize("wrap", [torch.vmap, torch.func.functionalize, lambda f: lambda x: f(x.to("meta"))])
+def test_tensors_without_values_are_refused(tuned, wrap):
+    with pytest.raises(ValueError, match="cannot be tuned on x.*tw.torch_op"):
+        wrap(lambda x: tuned()(x[1:]))(torch.rand(4, 4))
+
+
 def test_a_damaged_store_is_reported_before_any_search(tuned, store):
     store.write_text(json.dumps({"format": "other"}))
     function = tuned()

@@ -128,7 +128,7 @@ def elements(array: Any) -> Sequence[Any]:
     """Stands for the data of an array or a buffer. On a GPU, that is torch's count of writes to it."""
     if not hasattr(array, "untyped_storage"):
         return (np.asarray(array).tobytes(),)
-    if not (array.is_cpu and array.data_ptr()):
+    if not (array.is_cpu and array.data_ptr() > array.storage_offset() * array.itemsize):  # or has no memory
         return array.data_ptr(), None if array.is_inference() else array._version
     storage = array.untyped_storage()
     return array.storage_offset(), ctypes.string_at(storage.data_ptr(), storage.nbytes())

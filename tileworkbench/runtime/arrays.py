@@ -45,7 +45,8 @@ class Array(NamedTuple):
             return not size
         if not is_tensor(self.owner):
             return True
-        return self.owner.storage_offset() * self.itemsize + size <= self.owner.untyped_storage().nbytes()
+        offset = self.owner.storage_offset() * self.itemsize  # which torch adds to a null address too
+        return self.address != offset and offset + size <= self.owner.untyped_storage().nbytes()
 
     @property
     def words(self) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -17,6 +16,7 @@ from tileworkbench import runtime
 from tileworkbench.checking import Criteria
 from tileworkbench.display.results import Shown, observe_results, reported
 from tileworkbench.display.text import counted, duration, table
+from tileworkbench.locks import ProcessLock
 from tileworkbench.speed import remote, store
 from tileworkbench.speed.checked_search import Tuning
 from tileworkbench.speed.entrant import ToBeTimed, zero_items
@@ -31,7 +31,7 @@ from tileworkbench.standalone.names import plain
 from tileworkbench.standalone.tuned import Inputs, Missing, Settings, Tuned
 from tileworkbench.standalone.tunings import Case, Entry, NotTuned
 
-_searching = threading.RLock()
+_searching = ProcessLock()
 """Two searches at once would spoil each other's times."""
 
 

@@ -13,6 +13,7 @@ from tileworkbench.checking import Criteria, expected_of
 from tileworkbench.compiler import Compilation
 from tileworkbench.display.text import first_line
 from tileworkbench.runtime import sandbox
+from tileworkbench.runtime.sandbox.snapshot import storage_span
 from tileworkbench.speed.checked_search import Checked
 from tileworkbench.speed.entrant import Entrant, first_run, names_to_zero, refuse_circular
 from tileworkbench.speed.foresight import compilations_of
@@ -91,7 +92,14 @@ class WholeOp(Checked):
 
 def _arrays(tuned: Tuned, inputs: Inputs) -> dict[str, Any]:
     named = zip(tuned.input_names, inputs)
-    return {path: array for name, value in named for path, array in runtime.arrays_in(value, name)}
+    arrays = {path: array for name, value in named for path, array in runtime.arrays_in(value, name)}
+    for name, array in arrays.items():
+        if isinstance(array, torch.Tensor) and not storage_span(array) and array.numel():
+            raise ValueError(
+                f"{tuned.name} cannot be tuned on {name}, which has no values of its own. For torch.vmap, "
+                "tracing or fake tensors, make it an op with tw.torch_op."
+            )
+    return arrays
 
 
 def _distinct(array: Any) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """Runs that leave no trace: unseen, silent, and on copies."""
 
 import contextlib
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..records import Launch
 from ..scopes import hidden
 from . import poisoning
 from .copies import copy
+from .muting import muted
 
 
 @contextlib.contextmanager
@@ -24,7 +24,7 @@ def same_random_state() -> Iterator[None]:
 @contextlib.contextmanager
 def isolated() -> Iterator[None]:
     """Hides launches from observers and the history, drops prints, and puts torch's random state back."""
-    with hidden(), contextlib.redirect_stdout(io.StringIO()), same_random_state():
+    with hidden(), muted(), same_random_state():
         yield
 
 
