@@ -35,15 +35,16 @@ def profile_with(monkeypatch):
     monkeypatch.setattr(
         profiles,
         "gather",
-        lambda launch, count: gathering.gather(dataclasses.replace(launch, device="cuda"), count=count),
+        lambda launch, **given: gathering.gather(dataclasses.replace(launch, device="cuda"), **given),
     )
 
-    def profile(counters=False, **answers):
+    def profile(counters=False, grids=((8,),), **answers):
         monkeypatch.setattr(
             sandbox, "study_in_worker", lambda launch, study, _: answers[study.func.__name__](launch)
         )
+        x = torch.ones(8, 128)
         with tw.compile_options(backend="cuda"):
-            return tw.profile(normalise, (8,), (torch.ones(8, 128),), counters=counters)
+            return tw.profile(lambda: [ct.launch(None, g, normalise, (x,)) for g in grids], counters=counters)
 
     return profile
 
@@ -73,7 +74,9 @@ def test_a_subroutine_is_charged_to_its_call(profile_with):
 
 
 def test_a_lost_worker_leaves_the_time_and_estimates(profile_with):
-    profile = profile_with(sample=lost)
+    asked = []
+    profile = profile_with(grids=[(8,), (4,)], sample=lambda launch: lost(asked.append(launch)))
+    assert len(asked) == 1, "each try costs a new worker"
     assert profile.estimated and profile.seconds == 1e-4
     assert "No samples were taken: the measured run ended with CUDA_ERROR_LAUNCH_FAILED." in profile.details()
 

@@ -24,7 +24,7 @@ def test_samples_and_counters_of_a_kernel_that_works_in_place(backend):
         profile = tw.profile(brighten, (len(x) // 1024,), (x, 2.2, 1024), counters=True)
     assert (x == 0.5).all() and profile.seconds > 0
     if notes := profile.launches[0].notes:
-        assert "none fell" not in notes[0]
+        assert "No sample fell" not in notes[0]
         pytest.skip(notes[0])
     assert "ct.pow" in max(profile.records(), key=lambda record: record["share"])["source"]
     assert sum(record["us"] for record in profile.records("instruction")) == pytest.approx(

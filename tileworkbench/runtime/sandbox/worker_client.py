@@ -174,9 +174,13 @@ def run_in_worker(launch: Launch, timeout: float) -> tuple[str | None, str]:
 def study_in_worker(launch: Launch, study: Callable[..., Any], seconds: float) -> Any:
     """The result of `study(code, grid, bound)` on copies of the arrays. Its runs take about `seconds`.
 
-    Whatever it raises ends the worker, and comes back as `Unavailable`.
+    Whatever it raises comes back as `Unavailable`, and the worker is replaced.
     """
     code = Code.of(launch.compilation)
-    with _serving(launch) as (_, worker):
-        leaves = worker.copies(launch)
-        return worker.ask("study", study, code, launch.grid, leaves, timeout=_PATIENCE + seconds)
+    try:
+        with _serving(launch) as (_, worker):
+            leaves = worker.copies(launch)
+            return worker.ask("study", study, code, launch.grid, leaves, timeout=_PATIENCE + seconds)
+    except Unavailable:
+        warm_up()
+        raise

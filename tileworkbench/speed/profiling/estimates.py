@@ -135,7 +135,7 @@ def _watch(
     replay = sandbox.Replay(launch, blank=lambda array: "float" in array.dtype.name and not needed)
     context, watcher = replay.context(), _Watcher()
     context.monitor = watcher
-    blocks = sorted({context.size * (2 * i + 1) // (2 * WATCHED_BLOCKS) for i in range(WATCHED_BLOCKS)})
+    blocks = sorted({context.size * i // WATCHED_BLOCKS for i in range(WATCHED_BLOCKS)})
     runs = found.runs
     with contextlib.suppress(_Enough, interpreter.Fault):  # a block may wait for one that does not run here
         interpreter.execute(function, replay.values, context, blocks)

@@ -254,6 +254,8 @@ def _at_roofline(evidence: Evidence) -> bool:
 
 def need_counters(evidence: Evidence) -> bool:
     """Whether warps wait for shared memory with no cause in sight, so that its banks may conflict."""
+    if evidence.estimated:
+        return False
     launch = _Launch(evidence)
     explained = sum(finding.weight for finding in _causes(launch)) >= EXPLAINED
     return sum(launch.waiting(sass.SHARED).values()) >= LEAST_WEIGHT and not (

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +24,8 @@ from .probes import Probe
 from .sampling import Samples
 
 NO_GPU = "Times, counters and advice need arrays on a supported GPU."
-_REFUSALS = (cupti.Unavailable, sandbox.Unavailable)
+SLOWDOWN = 100
+"""At most about how many times a kernel's own time a probe takes."""
 
 
 class Gathered(NamedTuple):
@@ -34,6 +35,8 @@ class Gathered(NamedTuple):
     compilation: Compilation
     places: list[Loc]
     ops: Mapping[int, Op | None]
+    refusal: str = ""
+    """The note, if CUPTI would take no samples."""
 
 
 def assembled(launch: runtime.Launch) -> Compilation | None:
@@ -44,42 +47,37 @@ def assembled(launch: runtime.Launch) -> Compilation | None:
         return None
 
 
-def gather(launch: runtime.Launch, *, count: bool) -> Gathered:
+def gather(launch: runtime.Launch, *, count: bool, refusal: str = "") -> Gathered:
     """What can be learnt of a launch whose arrays are ours. The notes explain what cannot.
 
-    `count` asks for the counters. They are also read where only they can tell the cause.
+    `count` asks for the counters. They are also read where only they can tell the cause. With the `refusal`
+    of an earlier launch, CUPTI is not tried again.
     """
     if launch.device == "cpu":
         return _changed(_read(launch), NO_GPU)
     target = devices.gpu_of(launch.bound.device())
     sandbox.warm_up(target)
     timed = _timed(launch, target)
-    length = len(launch.compilation.assemble().reader.code) // sass.LENGTH
-
-    def study(method: Callable[..., Any]) -> Any:
-        probe = Probe(cupti.find(), effects_of(launch).updated, timed["seconds"], length)
-        return _study(launch, target, functools.partial(method, probe), timed["seconds"])
-
+    if refusal:
+        return _changed(_read(launch), refusal, **timed)._replace(refusal=refusal)
+    study = functools.partial(_study, launch, target, timed["seconds"])
     with ThreadPoolExecutor(1) as pool:
         sampling = pool.submit(study, Probe.sample)
+        if target.exclusive:  # it runs on the arrays that the estimates read
+            wait([sampling])
         found = _changed(_read(launch), **timed)
+    missing = "No samples were taken"
     try:
-        found = with_samples(found, sampling.result())
-    except _REFUSALS as reason:
-        return _changed(found, f"No samples were taken: {reason}.")
-    try:
+        found = _with_samples(found, sampling.result())
+        missing = "No counters were read"
         if count or findings.need_counters(found.evidence):
             found = _changed(found, counters=study(Probe.count))
-    except _REFUSALS as reason:
-        return _changed(found, f"No counters were read: {reason}.")
-    try:
+        missing = "Bank conflicts were not counted by line"
         if findings.conflict_weight(found.evidence):
-            repeats = study(Probe.find_repeats)
-            each = found.evidence.instructions
-            counted = [dataclasses.replace(i, repeats=repeats.get(i.address, 0)) for i in each]
-            found = _changed(found, instructions=counted)
-    except _REFUSALS as reason:
-        return _changed(found, f"Bank conflicts were not counted by line: {reason}.")
+            found = _with_repeats(found, study(Probe.find_repeats))
+    except (cupti.Unavailable, sandbox.Unavailable) as reason:
+        note = f"{missing}: {reason}."
+        return _changed(found, note)._replace(refusal=note if found.evidence.estimated else "")
     return found
 
 
@@ -88,27 +86,21 @@ def _changed(found: Gathered, *notes: str, **fields: Any) -> Gathered:
     return found._replace(evidence=dataclasses.replace(evidence, notes=[*evidence.notes, *notes], **fields))
 
 
-def _study(launch: runtime.Launch, target: devices.Gpu, study: Callable[..., Any], seconds: float) -> Any:
+def _study(launch: runtime.Launch, target: devices.Gpu, seconds: float, method: Callable[..., Any]) -> Any:
+    """The result of a method of `Probe`."""
+    length = len(launch.compilation.assemble().reader.code) // sass.LENGTH
+    study = functools.partial(method, Probe(cupti.find(), effects_of(launch).updated, seconds, length))
     if not target.exclusive:
-        return sandbox.study_in_worker(launch, study, 100 * seconds)
+        return sandbox.study_in_worker(launch, study, SLOWDOWN * seconds)
     with target.current():  # no worker can use this GPU, and no other process can disturb it
-        snapshot = _snapshot(launch)
-        try:
-            return study(gpu.Code.of(launch.compilation), launch.grid, launch.bound)
-        finally:
-            snapshot.restore()
-
-
-def _snapshot(launch: runtime.Launch) -> sandbox.Snapshot:
-    return sandbox.Snapshot(*(launch.tensors[name] for name in effects_of(launch).updated))
+        return study(gpu.Code.of(launch.compilation), launch.grid, launch.bound)
 
 
 def _timed(launch: runtime.Launch, target: devices.Gpu) -> dict[str, Any]:
     """The fields of the evidence that need a GPU but no permission."""
     device, unit = f"cuda:{target.index}", work_of([launch]).unit.replace("float32", "TF32")
-    call = Call(
-        lambda: runtime.launch(None, launch.grid, launch.kernel, launch.args), _snapshot(launch).restore
-    )
+    snapshot = sandbox.Snapshot(*(launch.tensors[name] for name in effects_of(launch).updated))
+    call = Call(lambda: runtime.launch(None, launch.grid, launch.kernel, launch.args), snapshot.restore)
     try:
         call.run()  # under the caller's guard, if there is one
         with runtime.guarded(enabled=False):
@@ -174,7 +166,15 @@ def _with_instructions(found: Gathered, stalls: Mapping[int, Mapping[str, int]])
     )
 
 
-def with_samples(found: Gathered, samples: Samples) -> Gathered:
+def _with_samples(found: Gathered, samples: Samples) -> Gathered:
     if not found.evidence.instructions:
-        raise cupti.Unavailable("they need nvdisasm. Run `pip install nvidia-cuda-nvdisasm`")
+        return _changed(found, "Samples need nvdisasm: run `pip install nvidia-cuda-nvdisasm`.")
+    if not samples.stalls:
+        return _changed(found, "No sample fell in the kernel: give it more work.")
     return _changed(_with_instructions(found, samples.stalls), issuing=samples.issuing)
+
+
+def _with_repeats(found: Gathered, repeats: Mapping[int, int]) -> Gathered:
+    instructions = found.evidence.instructions
+    counted = [dataclasses.replace(each, repeats=repeats.get(each.address, 0)) for each in instructions]
+    return _changed(found, instructions=counted)

@@ -75,7 +75,10 @@ class Probe:
 
     @contextlib.contextmanager
     def _prepared(self, bound: Bound) -> Iterator[Callable[[], None]]:
-        """Yields a function that puts the arrays back as they are now, and empties the L2 cache."""
+        """Yields a function that puts the arrays back as they are now, and empties the L2 cache.
+
+        It is called once more at the end.
+        """
         cupti.load(self.library)
         with _faults_explained(), contextlib.ExitStack() as stack:
 
@@ -98,6 +101,7 @@ class Probe:
                 _run(reader, (blocks,), filler)
 
             yield reset
+            reset()
 
 
 def _run(loaded: gpu.Loaded, grid: tuple[int, ...], bound: Bound) -> None:

@@ -131,7 +131,7 @@ class Profile(Shown):
 
 
 def _heat(found: Gathered) -> explorer.Heat:
-    evidence, compilation, places, op_at = found
+    evidence, compilation, places, op_at, _ = found
     op_of = {(op.loc, op.spec.name): op for op in compilation.function.ops}
     costs = [
         explorer.Cost(share, places[site], op_at[instruction.address], instruction.address, reasons)
@@ -194,7 +194,7 @@ class Profiler(runtime.Observer):
 
     def profile(self, *, counters: bool = False, advice: bool = False) -> Profile | None:
         """None if nothing was launched. The copies are let go."""
-        launches, heats = [], []
+        launches, heats, refusal = [], [], ""
         while self.taken:
             taken = self.taken.pop(next(iter(self.taken)))
             launch = taken.launch
@@ -202,8 +202,8 @@ class Profiler(runtime.Observer):
                 self.left_out += taken.count
                 continue
             with scopes.changed(options=taken.options), sandbox.isolated():
-                found = gather(launch, count=counters)
-                evidence = found.evidence
+                found = gather(launch, count=counters, refusal=refusal)
+                evidence, refusal = found.evidence, found.refusal
                 if advice and launch.device == "cuda":
                     evidence = try_suggestions(launch, evidence, taken.caller)
             launches.append(dataclasses.replace(evidence, launches=taken.count))

@@ -137,6 +137,4 @@ def _named(counts: dict[int, Counter[int]], names: dict[int, str]) -> Samples:
             elif names[number].startswith(_PREFIX) and samples:
                 stalls[address][names[number].removeprefix(_PREFIX)] += samples
     total = sum(found.total() for found in stalls.values())
-    if not total:
-        raise cupti.Unavailable("none fell in the kernel. Give it more work")
-    return Samples(dict(stalls), 1 - idle / total)
+    return Samples(dict(stalls), 1 - idle / max(total, 1))
