@@ -50,6 +50,11 @@ def fill(out, value):
     ct.store(out, (ct.bid(0),), ct.full((16,), value, out.dtype))
 
 
+@ct.kernel
+def one_tile(x, out, i):
+    ct.store(out, (i,), 2 * ct.load(x, (i,), (16,)))
+
+
 def rounded_product(kernels, a):
     out = torch.empty_like(a)
     ct.launch(None, (1, 1), kernels.matmul, (a, a, out, 64, True))
@@ -279,10 +284,6 @@ def test_a_cell_lets_go_of_old_launches(randn):
 
 
 def test_a_cell_remembers_every_launch_that_wrote_a_part(randn):
-    @ct.kernel
-    def one_tile(x, out, i):
-        ct.store(out, (i,), 2 * ct.load(x, (i,), (16,)))
-
     x, out = randn(80 * 16), randn(80 * 16)
     with cell():
         for i in range(80):
@@ -357,3 +358,76 @@ def test_reading_the_output_in_place_of_an_input_is_suspect(anywhere, randn):
     ct.launch(None, (4,), double, (x, out))
     ct.launch(None, (4,), typo, (x, out))
     assert tw.check(out, lambda: 2 * x).status == "suspect"
+
+
+@ct.kernel
+def peaks(x, out):
+    ct.atomic_max(out, ct.arange(16, dtype=ct.int32), ct.load(x, (ct.bid(0),), (16,)))
+
+
+def test_atomics_onto_an_output_that_was_right_are_never_green(anywhere, kernels, randn):
+    x, total = (100 * randn(64) - 300).int(), randn(1)
+    out = torch.empty_like(x[:16])
+    for blocks, refill, status in ((4, True, "passed"), (2, False, "suspect"), (4, True, "passed")):
+        if refill:
+            out.fill_(-(10**6))
+        ct.launch(None, (blocks,), peaks, (x, out))
+        assert tw.check(out, lambda: x.view(4, 16).amax(0)).status == status
+    expected = total.clone()
+    ct.launch(None, (4,), kernels.atomic_total, (zeros := 0 * randn(64), total, 16))
+    assert tw.check(total, lambda: expected + zeros.sum()).status == "suspect"
+
+
+def test_atomics_may_gather_a_result_over_several_launches(anywhere, randn):
+    x = (100 * randn(64)).int()
+    out = torch.zeros_like(x[:16])
+    for half in x.chunk(2):
+        ct.launch(None, (2,), peaks, (half, out))
+    check = tw.check(out, lambda: x.view(4, 16).amax(0).relu())
+    assert check.status == "passed", check.summary
+
+
+def test_a_second_attempt_in_place_must_do_the_work_itself(anywhere, randn):
+    start = randn(64)
+    x = start.clone()
+    for blocks, refill, status in ((4, True, "passed"), (2, False, "suspect"), (4, True, "passed")):
+        if refill:
+            x.copy_(start)
+        ct.launch(None, (blocks,), absolute, (x,))
+        assert tw.check(x, lambda: start.abs()).status == status
+
+
+@pytest.mark.parametrize("missed", [0, -1])
+@pytest.mark.parametrize("by_view", [False, True], ids=["by a scalar", "by a view"])
+def test_a_slice_that_a_second_loop_missed_is_suspect(anywhere, randn, by_view, missed):
+    x, out = randn(5, 16), randn(5, 16)
+
+    def loop(rows):
+        for i in rows:
+            args = (x[i], out[i], 0) if by_view else (x.view(-1), out.view(-1), i)
+            ct.launch(None, (1,), one_tile, args)
+        return tw.check(out, lambda: 2 * x)
+
+    assert [loop(range(5)).status for _ in range(2)] == ["passed"] * 2
+    check = loop([i for i in range(5) if i != missed % 5])
+    assert check.doubts == ["a part that is left from an earlier round"]
+    assert f"[{missed % 5}, :]" in check.summary
+
+
+def test_a_loop_is_counted_past_the_end_of_the_history(randn):
+    x, out = randn(48), randn(48)
+    for i in range(3 * 23):
+        ct.launch(None, (1,), one_tile, (x, out, i % 3))
+    assert tw.check(out, 2 * x).status == "passed"
+    for i in range(2):
+        ct.launch(None, (1,), one_tile, (x, out, i))
+    assert tw.check(out, 2 * x).status == "suspect"
+
+
+def test_a_workspace_may_be_larger_than_its_job(anywhere, randn):
+    x, workspace = randn(64), randn(100)
+    ct.launch(None, (4,), double, (x, workspace))
+    assert tw.check(workspace[: len(x)] + 1, lambda: 2 * x + 1).status == "passed"
+    recycled = workspace.clone()
+    ct.launch(None, (3,), double, (x, recycled))
+    assert tw.check(recycled[: len(x)] + 1, lambda: 2 * x + 1).status == "suspect"

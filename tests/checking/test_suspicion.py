@@ -183,3 +183,10 @@ def test_a_counter_that_has_moved_on_is_not_taken_for_an_index(device):
     x, count = torch.rand(16, device=device), torch.zeros(1, dtype=torch.int32, device=device)
     ct.launch(None, (4,), append, (x, count, out := torch.empty(64, device=device)))
     assert tw.check(out, x.repeat(4)).status == "passed"
+
+
+def test_a_narrow_sum_shows_against_a_wider_value(randn):
+    x, out = randn(16, 256, dtype=torch.bfloat16), randn(1, 256, dtype=torch.bfloat16)
+    for accumulator, doubts in ((ct.float32, []), (ct.bfloat16, [FAR])):
+        ct.launch(None, (1,), column_sums, (x, out, 1.0, accumulator))
+        assert tw.check(out, x.float().sum(0, keepdim=True)).doubts == doubts

@@ -203,9 +203,9 @@ def arguments_at(frame: types.FrameType, function: str, parameters: Sequence[str
     call, blank = calls.get(end_of_instruction(frame.f_code, frame.f_lasti), (None, Argument()))
     if call is None or any(isinstance(arg, ast.Starred) for arg in call.args):
         return [Argument() for _ in parameters]
-    nodes = {**dict(zip(parameters, call.args)), **{each.arg: each.value for each in call.keywords}}
+    nodes = {**dict(zip(parameters, call.args)), **{each.arg or "**": each.value for each in call.keywords}}
     variables = {**frame.f_builtins, **frame.f_globals, **frame.f_locals}
     while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
         frame = frame.f_back
     blank = dataclasses.replace(blank, variables=variables, frame=frame)
-    return [dataclasses.replace(blank, node=nodes.get(name) if name else None) for name in parameters]
+    return [dataclasses.replace(blank, node=nodes.get(name)) for name in parameters]

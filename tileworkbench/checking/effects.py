@@ -6,6 +6,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from tileworkbench import runtime
@@ -35,6 +36,8 @@ class Effects:
         """If it works in place, the arrays that those calls had in their variables."""
         self.repeats = 1
         """How often this very launch was made since the last check."""
+        self.times_made = 1
+        """The same for all of the run."""
         self.masks: dict[str, torch.Tensor] = {}
         """The elements that were written, for arrays where it took a run on poison to tell."""
 
@@ -59,6 +62,21 @@ class Effects:
 
     def elements_read(self, name: str) -> float:
         return sum(access.elements for access in self.accesses(name) if access.reads)
+
+    def reads_all(self, name: str) -> bool:
+        """Whether it reads as many elements as an array has, from its first tiles to its last."""
+        array = self._arrays[name]
+        ends = outline(self.function, self._grid, self._values, loop_ends=True).accesses
+        loads = [each for each in ends if each.reads and each.base == array.address and each.elements]
+        places = [(each, each.index, each.tile) for each in loads if each.index is not None and each.tile]
+        for axis, size in enumerate(array.shape) if loads and len(places) == len(loads) else ():
+            first = [np.where(each.times > 0, index[axis], size).min() for each, index, _ in places]
+            stops = [
+                ((index[axis] + 1) * (each.times > 0)).max() * tile[axis] for each, index, tile in places
+            ]
+            if min(first) > 0 or max(stops) < size:
+                return False
+        return self.elements_read(name) >= size_of(array)
 
     @cached_property
     def read(self) -> list[str]:

@@ -74,6 +74,10 @@ class Evidence(runtime.Observer):
         found.update((launch.number, launch) for launch in self._held.values() if took(launch, array))
         return [found[number] for number in sorted(found)]
 
+    def times_made(self, launch: runtime.Launch) -> int:
+        """How often this very launch was made: in this run if it is being recorded, and else ever."""
+        return effects_of(launch).times_made if self.watching else runtime.times_made(launch)
+
     def checked(self) -> None:
         """Notes a check. Launches after it start afresh from what the arrays hold now."""
         self._last_check = next(clock)
@@ -88,6 +92,9 @@ class Evidence(runtime.Observer):
         if launch.captured:
             return
         earlier = self._held.get(_identity(launch))
+        _, released = self._released.get(_place(launch), {}).get(_identity(launch), (None, None))
+        if previous := effects_of(earlier) if earlier else released:
+            effects.times_made = previous.times_made + 1
         if earlier and earlier.number > self._last_check:
             first = effects_of(earlier)
             if all(first.versions[name][1] == now for name, (now, _) in effects.versions.items()):

@@ -1,13 +1,15 @@
 """Whether a kernel meant to leave elements unwritten, or they are right only by what the memory held."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import torch
 
 from tileworkbench import runtime
 from tileworkbench.checking.effects import described, effects_of, size_of
 from tileworkbench.checking.references import Expected
-from tileworkbench.checking.writers import Writers, names_of, writers_of
+from tileworkbench.checking.writers import Writers, job_of, names_of, writers_of
 from tileworkbench.runtime.arrays import Array
 from tileworkbench.runtime.history import MOST_PER_ARRAY
 
@@ -32,9 +34,9 @@ def _is_uniform(values: torch.Tensor) -> bool:
     return bool(runtime.same_bits(values, values[(0,) * values.ndim]).all())
 
 
-def _left_by_earlier(array: Array, gaps: torch.Tensor, writers: Writers) -> bool:
-    """Whether a superseded launch wrote where the present ones did not."""
-    unwritten = writers_of(array, writers.superseded, told=True).unwritten
+def _left_by_earlier(array: Array, gaps: torch.Tensor, earlier: Sequence[runtime.Launch]) -> bool:
+    """Whether an earlier launch wrote where the present ones did not."""
+    unwritten = writers_of(array, earlier, told=True).unwritten
     return unwritten is not None and bool((gaps & ~unwritten).any())
 
 
@@ -59,13 +61,29 @@ def _passed_through(tensor: torch.Tensor, gaps: torch.Tensor, expected: Expected
             is_base = (
                 updates
                 and not _stops_short(launch)
-                and not _left_by_earlier(described(tensor), gaps, writers)
+                and not _left_by_earlier(described(tensor), gaps, writers.superseded)
             )
         else:  # one that equals the whole result may just be the answer, as in `expected.clone()`
             is_base = not same.all() or writers.steered and updates and expected.inputs_known
         if is_base and same[gaps].all():
             return True
     return False
+
+
+def is_padding(array: Array, gaps: torch.Tensor, writers: Writers) -> bool:
+    """Whether a workspace is just larger than its job: all inputs went into a box at its start."""
+    written = ~gaps
+    box = [int(written.movedim(axis, 0).reshape(n, -1).any(1).sum()) for axis, n in enumerate(gaps.shape)]
+    last, effects = writers.launches[-1], effects_of(writers.launches[-1])
+    if not (effects.read and all(box) and bool(written[tuple(map(slice, box))].all())):
+        return False
+    stores = [store for name in names_of(array, last, effects.written) for store in effects.stores(name)]
+    attempts = [each for each in writers.superseded if job_of(each) == job_of(last)]
+    return (
+        bool(np.sum([store.times for store in stores], 0).all())  # each block stores
+        and all(map(effects.reads_all, effects.read))
+        and not _left_by_earlier(array, gaps, attempts)
+    )
 
 
 def read_gaps(
@@ -84,12 +102,18 @@ def read_gaps(
         return "meant"
     if _is_uniform(left) and (zeros or len(left) > 1) and not _is_uniform(tensor):
         # With no record of the array, zeros are taken for a fill even over an earlier launch's results.
-        return "meant" if zeros and before is None or not _left_by_earlier(array, gaps, writers) else "stale"
+        return (
+            "meant"
+            if zeros and before is None or not _left_by_earlier(array, gaps, writers.superseded)
+            else "stale"
+        )
     if _passed_through(tensor, gaps, expected, writers):
         return "meant"
     if len(writers.launches) >= MOST_PER_ARRAY:  # earlier parts may have been forgotten
         return "unknown"
     if not writers.steered:
         return "stale"
-    is_stale = expected.inputs_known or _stops_short(last) or _left_by_earlier(array, gaps, writers)
+    is_stale = (
+        expected.inputs_known or _stops_short(last) or _left_by_earlier(array, gaps, writers.superseded)
+    )
     return "stale" if is_stale else "unknown"

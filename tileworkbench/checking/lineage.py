@@ -1,5 +1,7 @@
 """Which launches took an array, which of them belong to the run that is judged, and which fed which."""
 
+import collections
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +10,7 @@ import torch
 from tileworkbench import runtime
 from tileworkbench.checking.effects import described, effects_of
 from tileworkbench.checking.evidence import Evidence, took
-from tileworkbench.checking.writers import Writers, names_of, writers_of
+from tileworkbench.checking.writers import Writers, is_another_attempt, names_of, writers_of
 from tileworkbench.runtime import Launch
 from tileworkbench.runtime.arrays import Memory
 
@@ -79,6 +81,27 @@ class Lineage:
         first = found.launches[0].number if found.launches else 0
         found.superseded = [each for each in self.takers(tensor) if each.number < first]
         return found
+
+    def left_behind(self, tensor: torch.Tensor, writers: Writers) -> tuple[Launch, Launch] | None:
+        """A launch that wrote one part, and a later one that has since rewritten another part.
+
+        That is how a loop looks which ran again, and missed a slice.
+        """
+        if len(writers.launches) < 2 or writers.updated or self.told is not None:
+            return None
+        array, rounds = described(tensor), collections.Counter[Any]()
+
+        def part(launch: Launch) -> tuple[Any, ...]:
+            spans = [launch.arrays[name].span for name in names_of(array, launch, launch.may_write)]
+            return *spans, *(arg for arg in launch.args if isinstance(arg, int))
+
+        for launch in self.present(tensor):
+            rounds[part(launch)] += self.evidence.times_made(launch)
+        counts = [(launch, rounds[part(launch)]) for launch in writers.launches]
+        for (first, fewer), (second, more) in itertools.pairwise(counts):
+            if fewer < more and (first.name == second.name or is_another_attempt(first, second)):
+                return first, second
+        return None
 
     def likely(self, arrays: Sequence[torch.Tensor], *, gradient: bool) -> list[Launch]:
         """The launches behind the result of code that we cannot read, which was given these `arrays`."""

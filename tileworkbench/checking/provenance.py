@@ -14,6 +14,7 @@ from tileworkbench.checking.gaps import contents_before, read_gaps
 from tileworkbench.checking.objections import UNWRITTEN, Objection
 from tileworkbench.checking.outputs import region
 from tileworkbench.checking.references import Expected
+from tileworkbench.checking.restarts import about_unknown_start
 from tileworkbench.checking.tolerance import Tolerance
 from tileworkbench.checking.writers import Writers, names_of, writers_of
 from tileworkbench.display.text import counted
@@ -131,10 +132,22 @@ class Provenance:
             line = f"{launch.name} adds into {name}, which comes from empty() and held zeros only by chance."
             yield Objection("sums into memory that was not zeroed", line)
         first = self.writers.launches[0]
-        before = contents_before(self._array, first)
+        # Of like launches that go on from each other, only the first has the array on record.
+        like = [
+            each for each in self.launches if (each.compilation, each.grid) == (first.compilation, first.grid)
+        ]
+        records = (contents_before(self._array, each) for each in (first, *like[::-1]))
+        before = next((record for record in records if record is not None), None)
+
+        def is_right(values: torch.Tensor) -> bool:
+            return not compare(values.to(reference.device), reference, tolerance).excess.gt(1).any()
+
         if before is None:
-            yield from self._about_unread_inputs(name)
-        elif not compare(before.to(reference.device), reference, tolerance).excess.gt(1).any():
+            assert self.stored is not None
+            yield from [*self._about_unread_inputs(name)] or about_unknown_start(
+                name, self.stored, self.writers, self.expected.inputs, is_right
+            )
+        elif is_right(before):
             line = (
                 f"{name} held the right values before {first.name} read it, so doing nothing would pass too."
             )

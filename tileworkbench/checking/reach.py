@@ -102,11 +102,11 @@ def _looked_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
         return whole.grad if node.attr == "grad" and getattr(whole, "is_leaf", False) else _ABSENT
     if whole is _ABSENT or is_plain(whole) and inspect.ismodule(whole):
         return _ABSENT
-    found = inspect.getattr_static(whole, node.attr, _ABSENT)
+    found: Any = inspect.getattr_static(whole, node.attr, _ABSENT)
     if found is _ABSENT and isinstance(whole, torch.nn.Module):
         return getattr(whole, node.attr, _ABSENT)
     if inspect.isfunction(found) and found is getattr(type(whole), node.attr, None):
-        return types.MethodType(found, whole)
+        return found.__get__(whole)
     return _ABSENT if hasattr(found, "__get__") and not inspect.isfunction(found) else found
 
 

@@ -114,6 +114,7 @@ def _about_precision(values: Comparison, scale: torch.Tensor) -> Iterator[Object
     ours, theirs = measures(values.actual.to(wide) - truth), measures(reference - truth)
     # Rounding the result alone costs this much. A reference whose error is unknown is given twice that.
     known = values.exact is not None or values.reference.dtype == torch.float64
+    known |= tolerance.narrow_sum and tolerance.finer_reference
     unit = max(tolerance.epsilon, values.rounds) * (1 if known else 2)
     norm, most = measures(reference.abs().add_(tolerance.atol / tolerance.epsilon))
     rms, worst = ours[0] / max(theirs[0], unit * norm / 4), ours[1] / max(theirs[1], unit * most / 2)

@@ -97,7 +97,7 @@ def _bodies(tree: ast.Module) -> dict[tuple[int, str], list[ast.AST] | None]:
     found: dict[tuple[int, str], list[ast.AST] | None] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found[min(each.lineno for each in (node, *node.decorator_list)), node.name] = [*node.body]
+            found[start((*node.decorator_list, node)[0])[0], node.name] = [*node.body]
         elif isinstance(node, ast.Lambda):
             found[node.lineno, "<lambda>"] = None if (node.lineno, "<lambda>") in found else [node.body]
     return found

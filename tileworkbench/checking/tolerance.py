@@ -42,6 +42,8 @@ class Tolerance:
     causes: str = ""
     """The kernel's own roundings that widened the tolerance."""
     narrow_sum: bool = False
+    finer_reference: bool = False
+    """Whether the reference was computed in a wider type than the result has."""
 
     def __str__(self) -> str:
         terms = [f"{self.rtol:.2g} × |reference|"] if self.rtol else []
@@ -156,6 +158,17 @@ def tolerance_for(
     factor = max(factor, fair) + max(map(_summing_error, narrow), default=0)
     subnormal = info.smallest_normal * (1 if info.smallest_normal < 1e-30 else 2 * info.eps)
     reason = "; ".join(reasons)
+    finer = dtypes[-1].itemsize > coarsest.itemsize
     return Tolerance(
-        rtol, stol, subnormal, reason, False, info.eps, fair, factor, " and ".join(causes), bool(narrow)
+        rtol,
+        stol,
+        subnormal,
+        reason,
+        False,
+        info.eps,
+        fair,
+        factor,
+        " and ".join(causes),
+        bool(narrow),
+        finer,
     )

@@ -9,12 +9,13 @@ from tileworkbench import runtime
 from tileworkbench.checking.call_site import Ancestry, Argument
 from tileworkbench.checking.effects import described, effects_of, size_of
 from tileworkbench.checking.evidence import Evidence
-from tileworkbench.checking.gaps import read_gaps
+from tileworkbench.checking.gaps import is_padding, read_gaps
 from tileworkbench.checking.lineage import Lineage, in_order
 from tileworkbench.checking.objections import UNWRITTEN, Objection
+from tileworkbench.checking.outputs import region
 from tileworkbench.checking.provenance import Provenance
 from tileworkbench.checking.references import Expected
-from tileworkbench.checking.writers import Writers
+from tileworkbench.checking.writers import Writers, writers_of
 from tileworkbench.runtime import Launch
 from tileworkbench.runtime.arrays import Array
 
@@ -57,10 +58,21 @@ class Tracer:
         self._add_feeders(found, writers.launches)
         if found.changed_by_torch:
             found.objections.append(Objection("", "Torch has changed it in place since the launch."))
+        found.objections += self._about_leftovers(tensor, writers)
         if writers.codes is None and not writers.updated:
             line = "Which elements were written is not known: the data that decided it are gone."
             found.objections.append(Objection("unknown stores" if self.evidence.watching else "", line))
         return True
+
+    def _about_leftovers(self, tensor: torch.Tensor, writers: Writers) -> Iterator[Objection]:
+        if not self.expected.criteria.partial and (pair := self.lineage.left_behind(tensor, writers)):
+            gaps = writers_of(described(tensor), pair[:1]).unwritten
+            place = "" if gaps is None or bool(gaps.all()) else f", at {region('', ~gaps) or '[:]'},"
+            line = (
+                f"The part that {pair[0].name} wrote{place} may be left from an earlier round: "
+                f"{pair[1].name} has rewritten other parts since. If that is meant, pass partial=True."
+            )
+            yield Objection("a part that is left from an earlier round", line)
 
     def _follow_other_code(self, found: Provenance, name: str, tensor: torch.Tensor) -> None:
         """For a tensor that no launch of this run wrote. Torch may have made it from one that was."""
@@ -83,7 +95,7 @@ class Tracer:
             found.argument = Argument()  # what its source says of `tensor` does not hold for the original
         elif launches:
             self._add_feeders(found, launches)
-            found.objections += self._about_unfinished(launches, sources)
+            found.objections += self._about_unfinished(launches, sources, tensor)
             how = "is taken to come" if guessed and self.told is None else "comes"
             found.objections.append(
                 Objection("", f"{name} {how} from the launches below, by way of other code.")
@@ -132,7 +144,7 @@ class Tracer:
                 found.objections += self._about_gaps(array, reader.tensors.get(name), writers, what)
 
     def _about_unfinished(
-        self, launches: Sequence[Launch], sources: Sequence[torch.Tensor]
+        self, launches: Sequence[Launch], sources: Sequence[torch.Tensor], result: torch.Tensor
     ) -> Iterator[Objection]:
         """Doubts about the arrays that torch code went on from."""
         for launch in launches:
@@ -140,13 +152,22 @@ class Tracer:
                 yield Objection("a launch that wrote nothing", f"{launch.name} wrote nothing.", explains=True)
         for source in sources:
             what = "an array that the result was computed from"
-            yield from self._about_gaps(described(source), source, self.lineage.writers(source), what)
+            writers, is_cut = self.lineage.writers(source), source.numel() != result.numel()
+            yield from self._about_gaps(described(source), source, writers, what, may_be_padded=is_cut)
+            yield from self._about_leftovers(source, writers)
 
     def _about_gaps(
-        self, array: Array, tensor: torch.Tensor | None, writers: Writers, what: str
+        self,
+        array: Array,
+        tensor: torch.Tensor | None,
+        writers: Writers,
+        what: str,
+        may_be_padded: bool = True,
     ) -> Iterator[Objection]:
         gaps = writers.unwritten
         if gaps is None or not bool(gaps.any()) or self.expected.criteria.partial:
+            return
+        if may_be_padded and is_padding(array, gaps, writers):
             return
         if read_gaps(array, tensor, gaps, writers, self.expected) == "stale":
             count = f"{int(gaps.sum()):,} of {gaps.numel():,} elements"

@@ -13,6 +13,7 @@ from tileworkbench.analysis.outline import Access, Layout
 from tileworkbench.checking.effects import arguments_before, effects_of
 from tileworkbench.ir import Loc
 from tileworkbench.runtime import Launch, sandbox
+from tileworkbench.runtime.arguments import Slot
 from tileworkbench.runtime.arrays import Array
 
 MOST_TRACED_ELEMENTS = 1 << 23
@@ -205,6 +206,13 @@ def _shares_elements(array: Array, launch: Launch) -> bool:
     for other in others:
         first_bytes(other).fill_(True)
     return bool(first_bytes(array).any())
+
+
+def job_of(launch: Launch) -> tuple[object, ...]:
+    """The memory and the run-time integers of a launch, which any kernel for the same work would be given."""
+    scalars = (leaf.value for leaf in launch.bound.leaves if isinstance(leaf, Slot))
+    spans = frozenset(array.span for array in launch.arrays.values())
+    return spans, *(value for value in scalars if isinstance(value, int))
 
 
 def is_another_attempt(earlier: Launch, later: Launch) -> bool:

@@ -5,7 +5,7 @@ from .arguments import arrays_in, bind
 from .arrays import is_array
 from .devices import device
 from .grids import checked_grid
-from .history import Trace, launches_of
+from .history import Trace, launches_of, times_made
 from .host import host_arguments
 from .kernel import Kernel
 from .launcher import compile, launch, prepare
@@ -36,6 +36,7 @@ __all__ = [
     "is_array",
     "launch",
     "launches_of",
+    "times_made",
     "observe",
     "observers",
     "overlap",

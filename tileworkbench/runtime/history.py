@@ -19,6 +19,7 @@ MOST_FREED_STEPS = 8
 """How far back launches are kept that lead to a living array only through freed ones."""
 _FEWEST_BEFORE_PRUNING = 1024
 _NUMBER = operator.attrgetter("number")
+_CALL = operator.attrgetter("grid", "varying")
 _patterns: weakref.WeakValueDictionary[Any, Launch] = weakref.WeakValueDictionary()
 
 
@@ -35,6 +36,8 @@ class Trace:
     varying: tuple[bool | int | float, ...]
     memories: tuple[weakref.ref[Any], ...]
     number: int = 0
+    ordinal: int = 0
+    """How many launches have had its key, up to its latest repeat."""
 
     @classmethod
     def of(cls, launch: Launch) -> "Trace":
@@ -83,11 +86,13 @@ _limit = _FEWEST_BEFORE_PRUNING
 def add(trace: Trace) -> Log:
     global _limit
     if (log := logs.get(trace.key)) is not None:
+        trace.ordinal = log[-1].ordinal + 1
         log.append(trace)
         return log
     if len(logs) > _limit:
         _prune()
         _limit = max(_FEWEST_BEFORE_PRUNING, 2 * len(logs))
+    trace.ordinal = 1
     log = logs[trace.key] = Log([trace], MOST_PER_ARRAY)
     return log
 
@@ -152,3 +157,18 @@ def launches_of(array: Any) -> list[Launch]:
         ]
     distinct = {(trace.key, trace.grid, trace.varying): trace for trace in reversed(traces)}
     return [trace.recall() for trace in sorted(distinct.values(), key=_NUMBER)]
+
+
+def times_made(launch: Launch) -> int:
+    """How often a launch of the history has been made, with these very arrays and values.
+
+    Once the older launches on its arrays are forgotten, they are taken to have gone round the same loop.
+    """
+    ours = Trace.of(launch)
+    log = tuple(logs.get(ours.key, ()))
+    memories = [*map(Memory, ours.memories)]
+    same = [i for i, trace in enumerate(log) if [*map(Memory, trace.memories)] == memories]
+    repeats = [i for i in same if _CALL(log[i]) == _CALL(ours)]
+    if repeats and len(same) == MOST_PER_ARRAY:
+        return -(-log[repeats[-1]].ordinal // len(set(map(_CALL, log))))
+    return sum(max(log[i].ordinal - (log[i - 1].ordinal if i else 0), 1) for i in repeats)

@@ -78,7 +78,7 @@ def launch(
                 ):
                     if not scope.hidden:
                         trace, last = ready.trace, ready.log[-1]
-                        trace.number = next(clock)
+                        trace.number, trace.ordinal = next(clock), last.ordinal + 1
                         if not last.key:
                             ready.log = history.add(trace)
                         elif last is not trace:
