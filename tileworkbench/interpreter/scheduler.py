@@ -54,7 +54,7 @@ def execute(
     with np.errstate(all="ignore"):
         arguments = {p: _argument(p, value, context) for p, value in zip(function.params, values)}
         batches = (
-            Batch(_lanes(numbers[start : start + lanes], context.threads), dict(arguments))
+            Batch(_begin(numbers[start : start + lanes], context), dict(arguments))
             for start in range(0, len(numbers), lanes)
         )
         try:
@@ -63,8 +63,12 @@ def execute(
             context.printer.flush()
 
 
-def _lanes(blocks: Sequence[int], threads: int) -> Array:
-    return (np.array(blocks, np.int64)[:, None] * threads + np.arange(threads)).reshape(-1)
+def _begin(blocks: Sequence[int], context: Context) -> Array:
+    """Gives these blocks fresh shared memory, and returns their lanes."""
+    numbers = np.array(blocks, np.int64)
+    if context.shared.size:
+        context.shared.begin(numbers % context.shared.slots)
+    return (numbers[:, None] * context.threads + np.arange(context.threads)).reshape(-1)
 
 
 def _argument(parameter: Value, value: bool | int | float, context: Context) -> Array:

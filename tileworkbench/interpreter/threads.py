@@ -47,7 +47,6 @@ def _slots(batch: Batch, context: Context) -> Array:
 
 
 def _thread_id(op: Op, batch: Batch, context: Context) -> Array:
-    context.shared.begin(np.unique(_slots(batch, context)))
     return (batch.blocks % context.threads).astype(np.int32)
 
 

@@ -40,6 +40,10 @@ def test_operands_are_copied_ahead_and_loaded_as_matrices(agrees, count, order):
     assert count(compilation, thread_ops.mma_fragments) == 2
 
 
+def test_a_block_of_one_thread_has_shared_memory_too(agrees):
+    multiply(agrees, torch.float16, (1, 1, 1), (3, 2, 4))
+
+
 def test_a_copy_stops_at_a_ragged_edge(agrees, count):
     a, b = small(torch.bfloat16, 20, 48)[:, :43], small(torch.bfloat16, 43, 24)[:, :19]
     compilation = agrees(matmul, (1, 1), a, b, torch.zeros(20, 19), 32, 32, 16, False)
