@@ -1,5 +1,7 @@
 """Loads, stores and atomics do what NumPy's indexing does, and stay inside the arrays."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -146,6 +148,13 @@ def test_a_checked_tile_wholly_outside_warns_and_is_clipped():
     with pytest.warns(RuntimeWarning, match="tile index 1 on axis 1 lies wholly outside") as caught:
         ct.launch(None, (2, 1), transpose, (np.ones((4, 2), int), whole[:2]))
     assert caught[0].filename == __file__ and whole.sum(axis=1).tolist() == [4, 4, 0]
+
+
+def test_that_warning_is_not_repeated_at_every_launch():
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        for _ in range(3):
+            ct.launch(None, (2, 1), transpose, (np.ones((4, 2), int), np.zeros((2, 4), int)))
+    assert caught and len(caught) == len({str(each.message) for each in caught})
 
 
 def test_a_tile_so_far_outside_that_its_place_wraps_round_is_an_error():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..ir import Op, Value
 from ..ir.numerics import Array
@@ -14,6 +16,9 @@ from .faults import Fault, Position, TileOutside
 from .memory import Memory
 from .printing import Printer
 from .shared_memory import SharedMemory
+
+_shown: dict[str, dict[Any, Any]] = collections.defaultdict(dict)
+"""By source file, what Python needs to show a warning once and not at every launch."""
 
 
 class Monitor:
@@ -28,7 +33,7 @@ class Monitor:
         if fault.op not in self._warned:
             self._warned |= {fault.op}
             file, line = fault.loc[:2] if fault.loc else ("<kernel>", 0)
-            warnings.warn_explicit(fault.message, RuntimeWarning, file, line)
+            warnings.warn_explicit(fault.message, RuntimeWarning, file, line, registry=_shown[file])
 
     def accessing(self, op: Op, batch: Batch, access: Access) -> None:
         """A load, store or atomic is about to touch memory."""
