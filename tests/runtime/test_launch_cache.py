@@ -111,6 +111,7 @@ def test_tensors_that_cannot_be_passed_are_left_to_the_thorough_path():
     freed.untyped_storage().resize_(0)
     assert find((pair.imag, 1))
     assert not any(find((bad, 1)) for bad in (pair.conj().imag, BASE.to_sparse(), freed))
+    assert not keeping((BASE[16:32], 1))((torch._to_functional_tensor(BASE.clone()[16:32]), 1))
 
 
 def test_scalars_are_packed_again_after_a_refusal_or_a_change_of_sign():

@@ -238,7 +238,7 @@ class _Writer:
         elif is_tensor(value):
             self.lines.append(f"{name}_address = {name}.data_ptr()")
             too_small = f"(storage := {name}.untyped_storage()).nbytes() < ready.sizes[{len(self.tensors)}]"
-            self._array(name, too_small, "ref(storage)")
+            self._array(name, f"{too_small} or not storage.data_ptr()", "ref(storage)")
             self.tensors.append(name)
             facts = ("dtype", "shape", "stride()", "get_device()", "is_neg()")
             self.layouts += [f"{name}.{fact}" for fact in facts]
