@@ -28,11 +28,11 @@ def compile(nvrtc: ctypes.CDLL, code: bytes, file: bytes, flags: list[bytes]) ->
 
 
 def serve(path: str) -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the library prints must not mix with the answers
     nvrtc = ctypes.CDLL(path)
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(compile(nvrtc, *pickle.load(sys.stdin.buffer)), answers)
+    while requests.peek(1):
+        pickle.dump(compile(nvrtc, *pickle.load(requests)), answers)
         answers.flush()
 
 

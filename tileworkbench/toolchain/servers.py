@@ -27,7 +27,12 @@ def ask(
     server = _take_idle(command) or process.start(command, env, stdin=subprocess.PIPE)
     assert server.stdin and server.stdout and server.stderr
     expired = threading.Event()
-    timer = threading.Timer(timeout or 0, lambda: (expired.set(), process.kill(server)))
+
+    def expire() -> None:
+        expired.set()
+        process.kill(server)
+
+    timer = threading.Timer(timeout or 0, expire)
     timer.daemon = True
     try:
         with process.cancellable(server):
