@@ -5,6 +5,8 @@ its largest error against float64 is over 8 times the right kernel's and over 1e
 
 Each wrong one then runs after the right version, into the same tensors: in a `%%tile` cell, and in a bare
 script. For a GPU, the interpreter tries it first, and one that faults or reads outside an array stays there.
+The others are compiled into the disk cache by all the jobs. Only a few processes use the GPU, since they must
+take turns on it.
 """
 
 import argparse
@@ -116,24 +118,15 @@ setup = functools.cache(Setup)
 
 def outcome(name, number, device):
     """What became of one mutant: a word, and for a wrong one its status in a cell and in a script."""
-    here = setup(name, "cpu")
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    here = setup(name, device)
+    with warnings.catch_warnings(action="ignore"):
         try:
             version = here.mutants[number][1]()
-            with runtime.guarded(SECONDS):
-                wrong = here.is_wrong(version)
+            with runtime.guarded(SECONDS, enabled=device == "cpu"):
+                if not here.is_wrong(version):
+                    return ("harmless",)
         except (ct.TileError, runtime.KernelFault):
             return ("refused",)
-        if wrong and device != "cpu":
-            if any(each.category is RuntimeWarning for each in caught):
-                return ("undefined",)
-            here = setup(name, device)
-            try:
-                wrong = here.is_wrong(version := here.mutants[number][1]())
-            except ct.TileCompilerExecutionError:
-                return ("refused",)
-        if not wrong:
-            return ("harmless",)
         statuses = []
         for judged in (here.in_a_cell, here.in_a_script):
             here.run(here.right)
@@ -141,9 +134,48 @@ def outcome(name, number, device):
     return "wrong", *statuses
 
 
+def reason_to_stay(name, number):
+    """Why a mutant is not for the GPU, in a word. If it is, this compiles it and gives None."""
+    here = setup(name, "cpu")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            version = here.mutants[number][1]()
+            with runtime.guarded(SECONDS):
+                if not here.is_wrong(version):
+                    return "harmless"
+            if any(each.category is RuntimeWarning for each in caught):
+                return "undefined"
+            for (_, kernel), launch in zip(version, here.launches):
+                tw.compile(kernel, launch.args).assemble()
+        except (ct.TileError, runtime.KernelFault):
+            return "refused"
+    return None
+
+
+def outcomes_of(chosen, device, pool, judges):
+    """Each mutant's outcome, in order. The `judges` start on a mutant as soon as the `pool` has it ready."""
+    if device == "cpu":
+        yield from pool.map(outcome, *zip(*chosen), [device] * len(chosen), chunksize=4)
+        return
+    pending = collections.deque()
+    for mutant, word in zip(chosen, pool.map(reason_to_stay, *zip(*chosen), chunksize=2)):
+        pending.append(word or judges.submit(outcome, *mutant, device))
+        while pending and (isinstance(pending[0], str) or pending[0].done()):
+            yield _settled(pending.popleft())
+    yield from map(_settled, pending)
+
+
+def _settled(entry):
+    return (entry,) if isinstance(entry, str) else entry.result()
+
+
 def right_statuses(name, device):
     here = setup(name, device)
     return here.in_a_cell(here.right), here.in_a_script(here.right)
+
+
+def processes(count):
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,))
 
 
 def main():
@@ -152,31 +184,31 @@ def main():
     )
     parser.add_argument("subjects", nargs="*", default=list(SUBJECTS), help="by default, all")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--gpu-jobs", type=int, default=4, help="more processes, which use the GPU")
     parser.add_argument("--sample", type=int, metavar="N", help="try only N mutants, drawn with --seed")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default=tw.device())
     options, started = parser.parse_args(), time.monotonic()
     if unknown := set(options.subjects) - set(SUBJECTS):
         parser.error(f"no subject is called {unknown.pop()!r}; they are: {', '.join(SUBJECTS)}")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(options.jobs, context, torch.set_num_threads, (1,)) as pool:
-        rights = pool.map(right_statuses, options.subjects, [options.device] * len(options.subjects))
-        chosen = [(name, n) for name in options.subjects for n in range(len(setup(name, "cpu").mutants))]
-        if options.sample:
-            chosen = sorted(random.Random(options.seed).sample(chosen, min(options.sample, len(chosen))))
-        outcomes = pool.map(outcome, *zip(*chosen), [options.device] * len(chosen), chunksize=4)
-        doubted = {name: each for name, each in zip(options.subjects, rights) if set(each) != {"passed"}}
-        print(
-            f"{len(options.subjects) - len(doubted)} of {len(options.subjects)} right versions are green",
-            doubted or "",
-        )
+    chosen = [(name, n) for name in options.subjects for n in range(len(setup(name, "cpu").mutants))]
+    if options.sample:
+        chosen = sorted(random.Random(options.seed).sample(chosen, min(options.sample, len(chosen))))
+    with processes(options.jobs) as pool, processes(options.gpu_jobs) as on_gpu:
+        judges = pool if options.device == "cpu" else on_gpu
+        rights = judges.map(right_statuses, options.subjects, [options.device] * len(options.subjects))
+        outcomes = outcomes_of(chosen, options.device, pool, judges)
         counts = collections.Counter()
         for done, ((name, number), (word, *statuses)) in enumerate(zip(chosen, outcomes), 1):
             counts.update([word, *zip(("cell", "script"), statuses)])
             if done % 100 == 0:
-                print(f"{done} of {len(chosen)} tried, {counts['wrong']} wrong", file=sys.stderr, flush=True)
+                progress = f"{done} of {len(chosen)} tried, {counts['wrong']} wrong"
+                print(f"{progress}, at {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
             if "passed" in statuses:
                 print(f"GREEN {statuses}: {name}: {setup(name, 'cpu').mutants[number][0]}", flush=True)
+        doubted = {name: each for name, each in zip(options.subjects, rights) if set(each) != {"passed"}}
+    green = len(options.subjects) - len(doubted)
+    print(f"{green} of {len(options.subjects)} right versions are green", doubted or "")
     kinds = ", ".join(f"{counts[word]} {word}" for word in ("refused", "undefined", "harmless", "wrong"))
     print(f"{len(chosen)} mutants on {options.device}, in {time.monotonic() - started:.0f} s: {kinds}")
     for place in ("cell", "script"):

@@ -22,6 +22,8 @@ def test_the_right_kernel_is_green_and_no_wrong_mutant_is(mutants, subject, devi
     assert mutants.right_statuses(subject, device) == ("passed", "passed")
     edits, wrong = mutants.setup(subject, "cpu").mutants, 0
     for number in random.Random(0).sample(range(len(edits)), len(edits)):
+        if device != "cpu" and mutants.reason_to_stay(subject, number):
+            continue
         word, *statuses = mutants.outcome(subject, number, device)
         assert "passed" not in statuses, edits[number][0]
         if (wrong := wrong + (word == "wrong")) == (8 if device == "cpu" else 2):
