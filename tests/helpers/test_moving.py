@@ -19,6 +19,7 @@ def test_each_move(expect, on):
         "helpers.roll(t, -n, 0)": x.roll(-3, 0),
         "helpers.roll(t, ct.arange(4, dtype=ct.int32)[:, None] + n)": per_row,
         "helpers.shift(t, n, fill=9)": shifted(x, 3, 9),
+        "helpers.shift(t, ct.uint32(n))": shifted(x, 3, 0),
         "helpers.narrow(t, 1, 3, 4)": x[:, 3:7],
         "helpers.narrow(t, 0, 2, 2)": x[2:],
         "helpers.narrow(t, -1, n, 2)": x[:, 3:5],
@@ -44,7 +45,14 @@ def test_every_distance(expect):
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [("narrow(t, 0, 6, 4)", "4 elements from 6 do not fit"), ("roll(t, t)", "the same all along axis -1")],
+    [
+        ("narrow(t, 0, 6, 4)", "4 elements from 6 do not fit"),
+        ("roll(t, t)", "the same all along axis -1"),
+        ("roll(t, 1.5)", "Distances are integers"),
+        ("shift(t, n / 2)", "Distances are integers"),
+        ("narrow(t, 0, 1, n)", "size must be a constant power of 2"),
+        ("flip(2)", "takes a tile"),
+    ],
 )
 def test_bad_arguments_are_named(call, message, evaluate):
     with pytest.raises(ct.TileStaticAssertionError, match=message):

@@ -21,6 +21,7 @@ def test_erf_at_the_edges(expect):
     x = torch.tensor([0.0, -0.0, math.inf, -math.inf, math.nan, 0.5, -2, 300], dtype=torch.float16)
     expect(x, {"helpers.erf(t)": x.double().erf().half()})
     expect(torch.tensor([0, -9]), {"helpers.erf(t)": torch.tensor([0.0, -1.0])})
+    expect(torch.zeros(2), {"t + helpers.erf(9)": torch.ones(2)})
 
 
 def test_philox_gives_the_published_answers(expect, on):

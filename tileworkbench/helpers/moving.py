@@ -6,11 +6,20 @@ from typing import Any
 import tileworkbench.tile as ct
 
 _SAME_WIDTH = {8: ct.int8, 16: ct.int16, 32: ct.int32, 64: ct.int64}
+_BEYOND_INT32 = (ct.uint32, ct.int64, ct.uint64)
 
 
 def length(x: ct.Tile, axis: int) -> int:
+    ct.static_assert(hasattr(x, "ndim"), f"This helper takes a tile, not {x}")
     ct.static_assert(-x.ndim <= axis < x.ndim, f"Axis {axis} is out of range for a tile of shape {x.shape}")
     return x.shape[axis]
+
+
+def require_power_of_2(name: str, count: int) -> None:
+    ct.static_assert(
+        isinstance(count, int) and count > 0 and count & (count - 1) == 0,
+        f"{name} must be a constant power of 2, not {count}",
+    )
 
 
 def with_length(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
@@ -35,6 +44,14 @@ def swapped(x: ct.Tile, axis: int, distance: int) -> ct.Tile:
     pairs = paired(ct.bitcast(x, ct.static_eval(_SAME_WIDTH[x.dtype.bitwidth])), axis, distance)
     both = ct.reduce(pairs, 1, lambda a, b: a ^ b, 0, keepdims=True)
     return ct.bitcast((pairs ^ both).reshape(x.shape), x.dtype)
+
+
+def _signed(places: Any) -> Any:
+    """A distance or a start, in a type that holds its negative and any index."""
+    if ct.static_eval(isinstance(places, int)):
+        return places
+    ct.static_assert("int" in str(getattr(places, "dtype", "")), f"Distances are integers, not {places}")
+    return places.astype(ct.static_eval(ct.int64 if places.dtype in _BEYOND_INT32 else ct.int32))
 
 
 def flip(x: ct.Tile, axis: int = -1) -> ct.Tile:
@@ -62,7 +79,7 @@ def roll(x: ct.Tile, by: Any, axis: int = -1) -> ct.Tile:
         len(getattr(by, "shape", ())) < x.ndim - axis % x.ndim or by.shape[axis % x.ndim - x.ndim] == 1,
         f"The distance must be the same all along axis {axis}, but has shape {by.shape}",
     )
-    by = by % size
+    by = _signed(by) % size
     if not ct.static_eval(isinstance(by, int)):
         by = by.astype(ct.int32)
     # Each step gives every element one more bit of its final index, from the lowest up.
@@ -80,7 +97,7 @@ def shift(x: ct.Tile, by: Any, axis: int = -1, fill: Any = 0) -> ct.Tile:
     >>> print(helpers.shift(t, 1, fill=9), helpers.shift(t, -2))
     [9, 0, 1, 2] [2, 3, 0, 0]
     """
-    index = positions(x, axis)
+    index, by = positions(x, axis), _signed(by)
     inside = (index >= by) & (index - length(x, axis) < by)
     return ct.where(inside, roll(x, by, axis), ct.astype(fill, x.dtype))
 
@@ -95,6 +112,7 @@ def narrow(x: ct.Tile, axis: int, start: Any, size: int) -> ct.Tile:
     [3, 4, 5, 6]
     """
     whole, constant = length(x, axis), ct.static_eval(isinstance(start, int))
+    require_power_of_2("size", size)
     ct.static_assert(
         size <= whole and (not constant or 0 <= start <= whole - size),
         f"{size} elements from {start} do not fit the {whole} of axis {axis}",
@@ -102,4 +120,4 @@ def narrow(x: ct.Tile, axis: int, start: Any, size: int) -> ct.Tile:
     index = ct.static_eval((0,) * x.ndim)
     if ct.static_eval(constant and start % size == 0):
         return ct.extract(x, with_length(index, axis, start // size), with_length(x.shape, axis, size))
-    return ct.extract(roll(x, -start, axis), index, with_length(x.shape, axis, size))
+    return ct.extract(roll(x, -_signed(start), axis), index, with_length(x.shape, axis, size))

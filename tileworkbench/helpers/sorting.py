@@ -2,7 +2,7 @@
 
 import tileworkbench.tile as ct
 
-from .moving import length, paired, positions, swapped, with_length
+from .moving import length, paired, positions, require_power_of_2, swapped, with_length
 
 _INTEGERS = (ct.int32, ct.int64, ct.uint32, ct.uint64)
 _NARROW_INTEGERS = (ct.bool_, ct.int8, ct.int16, ct.uint8, ct.uint16)
@@ -101,8 +101,6 @@ def topk(x: ct.Tile, k: int, axis: int = -1, largest: bool = True) -> tuple[ct.T
     ([7, 3], [2, 0])
     """
     size = length(x, axis)
-    ct.static_assert(
-        isinstance(k, int) and 0 < k <= size and k & (k - 1) == 0,
-        f"k must be a constant power of 2, at most the axis's {size} elements, not {k}",
-    )
+    require_power_of_2("k", k)
+    ct.static_assert(k <= size, f"k must be at most the axis's {size} elements, not {k}")
     return _first(x, k, axis, largest, True)

@@ -56,6 +56,8 @@ def erf(x: ct.Tile) -> ct.Tile:
     >>> print(f"{helpers.erf(ct.astile((-0.5, 2.0), dtype=ct.float32)):.6f}")
     [-0.520500, 0.995322]
     """
+    if ct.static_eval(isinstance(x, int | float)):
+        x = ct.astype(x, ct.float32)
     double = x.dtype == ct.float64
     near, far, end = _DOUBLE_BITS if double else _SINGLE
     wide = ct.astype(x, ct.float64 if double else ct.float32)
