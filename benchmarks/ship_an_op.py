@@ -6,11 +6,13 @@ It needs a GPU. The clean environment links to this one's torch, cuda-bindings a
 """
 
 import importlib.metadata
+import json
 import shutil
 import subprocess
 import sys
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -57,9 +59,13 @@ def main(folder):
     project = folder / "fused_loss"
     export = ["export", NOTEBOOK, "--output", project, "--only", "linear_cross_entropy", "--force"]
     step("Tuning and export", sys.executable, "-m", "tileworkbench", *export)
-    python = clean_environment(folder / "environment", project / "fused_loss")
-    step("Training", python, "-I", TRAINING, cwd=folder)
-    step("The package's own tests", sys.executable, "-m", "pytest", "-q", project)
+    entries = json.loads((project / "fused_loss" / "tunings.json").read_bytes())["entries"]
+    assert len(entries) == 10, "Both passes are tuned for five shapes."
+    with ThreadPoolExecutor() as pool:  # the tests mostly wait for tileiras, one signature after another
+        tests = pool.submit(step, "The package's own tests", sys.executable, "-m", "pytest", "-q", project)
+        python = clean_environment(folder / "environment", project / "fused_loss")
+        step("Training", python, "-I", TRAINING, cwd=folder)
+        tests.result()
 
 
 if __name__ == "__main__":
