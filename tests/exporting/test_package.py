@@ -186,6 +186,15 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_written(tmp_path, capsy
     assert message in capsys.readouterr().err and not (tmp_path / "my-ops").exists()
 
 
+def test_a_notebook_may_choose_how_to_plot(tmp_path):
+    assert export(tmp_path, ["%matplotlib agg", KERNEL, LAUNCH]) == 0
+
+
+def test_a_kernel_without_a_cubin_is_named(tmp_path, capsys):
+    cell = f"@ct.kernel\ndef rare(out): pass\ndef f(out): {LAUNCH}; rare\nf(out)"
+    assert export(tmp_path, [KERNEL, cell]) == 0 and "never launched rare" in capsys.readouterr().out
+
+
 def test_a_folder_in_use_needs_force_and_keeps_other_files(tmp_path, capsys):
     (tmp_path / "my-ops").mkdir()
     (tmp_path / "my-ops" / "notes.txt").write_text("mine")

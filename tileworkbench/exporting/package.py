@@ -194,6 +194,11 @@ def _files(
     code = Slice(statements_of(ran.cells), ran.namespace)
     code.add(names)
     entries = _entries(values, result)
+    result.notes += [
+        f"The notebook never launched {kernel.name}, so a call that needs it will raise an error."
+        for kernel in reach_of(*values).kernels
+        if not _launched_by(ran, [kernel])
+    ]
     machine_code = cubins.files(_launched_by(ran, values), archs)
     result.cubins, result.entries = len(machine_code) - 1, len(entries)
     manifest = json.loads(machine_code[MANIFEST])

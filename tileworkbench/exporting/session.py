@@ -75,18 +75,27 @@ def _cells(path: Path) -> dict[str, str]:
         raise ExportError(f"{path} is neither a Jupyter notebook in format 4 nor a .py file.") from None
 
 
+class _Shell(InteractiveShell):
+    def enable_gui(self, gui: str | None = None) -> None:
+        """`%matplotlib` asks for an event loop, which nothing here needs."""
+
+
 @contextlib.contextmanager
 def _shell(path: Path) -> Iterator[Any]:
     """An IPython shell with `%%tile`, in which the notebook's neighbours can be imported."""
     main, argv, search_path = sys.modules["__main__"], sys.argv, sys.path
     sys.argv, sys.path = [path.name], [str(path.parent), *sys.path]
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    # Nobody sees the cells' results, and their plots take seconds to draw.
+    config = Config(
+        {"HistoryManager": {"enabled": False}, "DisplayFormatter": {"active_types": ["text/plain"]}}
+    )
+    shell = _Shell.instance(config=config)
     try:
         shell.run_line_magic("load_ext", "tileworkbench")
         if path.suffix == ".py":
             shell.user_ns["__file__"] = str(path)
         yield shell
     finally:
-        InteractiveShell.clear_instance()
+        _Shell.clear_instance()
         atexit.unregister(shell.atexit_operations)  # it would empty the namespace under torch's own clean-up
         sys.modules["__main__"], sys.argv, sys.path = main, argv, search_path

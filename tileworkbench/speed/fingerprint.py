@@ -28,6 +28,7 @@ class Reach:
 
     package: str
     functions: list[FunctionType] = field(default_factory=list)
+    kernels: list[runtime.Kernel] = field(default_factory=list)
     tuned: list[Tuned] = field(default_factory=list)
     bindings: list[tuple[dict[str, Any], str, Any]] = field(default_factory=list)
     facts: list[Any] = field(default_factory=list)
@@ -40,6 +41,7 @@ class Reach:
     def follow(self, value: Any) -> bool:
         """Takes in a value, if it is code or a constant, and says whether it was."""
         if isinstance(value, runtime.Kernel):
+            self.kernels += [value] * (value not in self.kernels)
             self.facts.append(
                 {name: repr(hint) for name, hint in vars(value.hints).items() if hint is not None}
             )
