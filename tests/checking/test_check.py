@@ -125,6 +125,7 @@ def test_non_finite_values_must_match(special):
     finite, odd = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([1.0, special, 3.0])
     assert tw.check(odd, odd.clone()).passed
     assert tw.check(odd, finite).headline == "Check failed: NaN or infinity"
+    assert "Largest finite error" in tw.check(odd, lambda: finite + 0).summary
     assert "reference is NaN or infinite" in tw.check(finite, odd).summary
     assert not tw.check(odd, torch.tensor([1.0, special, 4.0])).passed
     assert tw.check(odd, -odd * torch.tensor([-1, 1, -1])).passed is math.isnan(special)

@@ -38,6 +38,7 @@ def test_a_wrong_pass_is_named(kernels, randn):
     result = tw.check_stages(kernels.add, (4,), args, extra_passes=[subtract])
     assert (result.culprit, result.stage) == ("pass", "subtract")
     assert result.headline == "Results first diverge in the pass 'subtract'"
+    assert result.other_steps and not any(step.passed for step in result.other_steps)
 
 
 def test_a_failing_kernel_is_reported_not_raised(randn):

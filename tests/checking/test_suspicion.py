@@ -190,3 +190,10 @@ def test_a_narrow_sum_shows_against_a_wider_value(randn):
     for accumulator, doubts in ((ct.float32, []), (ct.bfloat16, [FAR])):
         ct.launch(None, (1,), column_sums, (x, out, 1.0, accumulator))
         assert tw.check(out, x.float().sum(0, keepdim=True)).doubts == doubts
+
+
+def test_ratios_that_differ_are_not_called_a_factor():
+    sums = torch.rand(24, 192).cumsum(1)
+    restarted = sums.diff(prepend=0 * sums[:, :1]).view(24, 3, 64).cumsum(2).view(24, 192)
+    assert "consistently" not in tw.check(restarted, sums).summary
+    assert "consistently 0.3 times" in tw.check(0.3 * sums, sums).summary

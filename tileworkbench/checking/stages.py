@@ -175,8 +175,11 @@ def _against_front_end(baseline: Expected, name: str, execute: Callable[[], Evid
     return Step(name, check.passed, note, check)
 
 
-def _steps(runner: _Runner, baseline: Expected, *, shared: bool) -> list[Step]:
-    """One back end's stages after the front end, its bytecode and its GPU code; or only what is its own."""
+def _steps(runner: _Runner, baseline: Expected, *, shared: bool, agrees: bool = True) -> list[Step]:
+    """One back end's stages after the front end, its bytecode and its GPU code; or only what is its own.
+
+    `agrees` says whether the stage before the first of these does.
+    """
     compilation = runner.launch.compilation
     owned = {each.name for each in backends.BACKENDS[str(compilation.backend)].passes}
     against = functools.partial(_against_front_end, baseline)
@@ -187,7 +190,7 @@ def _steps(runner: _Runner, baseline: Expected, *, shared: bool) -> list[Step]:
         if not shared and not backend:
             continue
         if stage.function is previous.function:
-            step = Step(stage.name, not steps or steps[-1].passed, "IR unchanged")
+            step = Step(stage.name, steps[-1].passed if steps else agrees, "IR unchanged")
         else:
             step = against(
                 stage.name, functools.partial(runner.interpret, stage.function, has_tokens=is_tile_ir)
@@ -204,6 +207,7 @@ def _steps(runner: _Runner, baseline: Expected, *, shared: bool) -> list[Step]:
 
 def _add_other_backends(result: StageCheck, runner: _Runner, baseline: Expected) -> None:
     launch = runner.launch
+    common = [step.passed for step in result.steps[1:] if not step.backend and step.name != BYTECODE]
     for name in sorted(backends.BACKENDS.keys() - {launch.compilation.backend}):
         options = {**runner.options, "backend": name, "fallback": False}
         try:
@@ -211,7 +215,7 @@ def _add_other_backends(result: StageCheck, runner: _Runner, baseline: Expected)
                 other = _Runner(
                     runtime.prepare(launch.kernel, launch.grid, launch.args), options, runner.partial
                 )
-            result.other_steps += _steps(other, baseline, shared=False)
+            result.other_steps += _steps(other, baseline, shared=False, agrees=all(common[-1:]))
         except TileUnsupportedFeatureError as error:
             result.notes.append(f"Not compared with {name}: {error.message}")
 

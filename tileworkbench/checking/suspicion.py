@@ -90,7 +90,7 @@ def about_factor(values: Comparison, errors: Errors, *, wrong: bool) -> Iterator
         f"Ours is consistently {1 + slope:.6g} times the reference: "
         "look for a wrong factor, or padding that joins a sum."
     )
-    if wrong and excess > allowed and rest < abs(slope):
+    if wrong and excess > allowed and 2 * rest < min(abs(slope), abs(1 + slope)):
         yield Objection("", line)
     elif not wrong and excess > allowed:
         yield Objection(FACTOR, line, fatal=values.given is None)

@@ -130,8 +130,9 @@ def verdict_on(
     if accepted is None:
         verdict.lines.append(f"Tolerance: {tolerance}.")
     if errors.ours is not None and accepted is None:
+        which = "finite error" if verdict.wrong and bool(not_finite.any()) else "error"
         verdict.lines.append(
-            f"Largest error against float64: ours {errors.ours:.2g}, torch's {errors.torchs:.2g}."
+            f"Largest {which} against float64: ours {errors.ours:.2g}, torch's {errors.torchs:.2g}."
         )
     worst = verdict.elements[0] if verdict.elements else None
     note = f"{list(worst.index)}" if worst else ""

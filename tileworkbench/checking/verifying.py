@@ -77,8 +77,9 @@ class Verification(Shown):
 
     def details(self) -> list[str]:
         tried = [case for case in self.cases if not case.skipped]
-        kinds = ", ".join(dict.fromkeys(case.kind for case in tried if case.passed))
-        lines = [f"{counted(sum(case.passed for case in tried), 'case')} passed: {kinds}."] * bool(kinds)
+        good, bad = ([case.kind for case in tried if case.passed == passed] for passed in (True, False))
+        kinds = ", ".join(kind + " (not all)" * (kind in bad) for kind in dict.fromkeys(good))
+        lines = [f"{counted(len(good), 'case')} passed: {kinds}."] * bool(kinds)
         if odd := [case for case in self.cases if case.result != "ok"]:
             lines += case_table(odd)
         if case := self._explained():
