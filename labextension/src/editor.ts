@@ -21,7 +21,7 @@ interface IRange {
 export interface IAnchors {
   lines: (IRange & ISourceLine)[];
   spans: (IRange & { level: Level; text: string })[];
-  heat: (IRange & { share: number; why: string })[];
+  heat: (IRange & { marker: HeatMarker })[];
 }
 
 /** Comments, cell magics and blank lines. */
@@ -56,9 +56,10 @@ export function anchor(doc: Text, sources: ISource[]): IAnchors {
         anchors.spans.push({ from: position(line, column), to: position(line, endColumn), level, text });
       }
     }
-    for (const [line, share, why] of heat) {
+    for (const [line, share, why, estimated = false] of heat) {
       if (line >= firstLine && line <= lastLine) {
-        anchors.heat.push({ from: position(line, 0), to: position(line, Infinity), share, why });
+        const marker = new HeatMarker(share, why, estimated);
+        anchors.heat.push({ from: position(line, 0), to: position(line, Infinity), marker });
       }
     }
   }
@@ -108,8 +109,7 @@ function decorate(state: EditorState): DecorationSet {
 /** Where several reports have profiled a line, the last in the notebook counts. */
 function heatMarkers({ state }: EditorView): RangeSet<HeatMarker> {
   const byLine = new Map(state.field(anchorsField).heat.map(line => [state.doc.lineAt(line.from).from, line]));
-  const hottest = Math.max(...[...byLine.values()].map(({ share }) => share));
-  const markers = [...byLine].map(([from, { share, why }]) => new HeatMarker(share, hottest, why).range(from));
+  const markers = [...byLine].map(([from, { marker }]) => marker.range(from));
   return RangeSet.of(markers, true);
 }
 

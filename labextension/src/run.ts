@@ -9,7 +9,7 @@ export type Level = 'error' | 'warning' | 'info' | 'type';
 export type Span = [line: number, column: number, endColumn: number, level: Level, text: string];
 
 /** A line's part of its kernel's time in a profile, and that in words with its reasons. */
-export type Heat = [line: number, share: number, why: string];
+export type Heat = [line: number, share: number, why: string, estimated?: boolean];
 
 /** A cell that holds compiled code. `text` begins at line `firstLine` of `file`. */
 export interface ISource {

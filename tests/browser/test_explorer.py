@@ -417,17 +417,27 @@ def test_our_back_end_shows_its_cuda_and_its_layouts_and_can_be_switched(lab):
 
 
 def test_a_profile_heats_the_explorer_and_the_gutter_and_survives_saving(lab):
-    explorer = run(lab, f"%%tile {OURS} --profile\n{TRANSPOSE}")
-    percent = re.compile(r"\d+%")
+    helper = "import tileworkbench.tile as ct\ndef turn(tile):\n    return ct.exp(ct.transpose(tile))"
+    kernel = TRANSPOSE.replace("ct.transpose(tile)", "turn(tile)")
+    notebook = lab.notebook([helper, f"%%tile {OURS} --profile\n{kernel}"])
+    notebook.run()
+    explorer, percent = Explorer(notebook, 1), re.compile(r"\d+%")
     expect(explorer.find(".twx-source .twx-row", "ct.load").locator(".twx-heat")).to_have_text(percent)
     explorer.root.get_by_role("button", name="Hottest").click()
     expect(explorer.find(".twx-chosen")).to_contain_text("% of the time")
+    assert explorer.find(".twx-rail").evaluate("rail => rail.scrollHeight <= rail.clientHeight")
+    explorer.show("layout view")
+    expect(explorer.root.get_by_label("Tile", exact=True)).to_contain_text(re.compile(r"<cell \d+>:3"))
 
-    explorer.notebook.reopen()
-    cell = explorer.notebook.cell(0)
+    notebook.reopen()
+    cell = notebook.cell(1)
+    in_helper = notebook.cell(0).locator(".tw-heat")
+    at_call = cell.locator(".tw-heat").nth(1)
+    expect(in_helper).to_have_text(at_call.inner_text())
+    expect(in_helper).to_have_attribute("style", at_call.get_attribute("style"))
     expect(cell.locator(".twx-static pre").first).to_contain_text(re.compile(r"\d+% +6 +tile = ct.load"))
     gutter = cell.locator(".tw-heat")
-    expect(gutter.first).to_have_text(percent)
+    expect(gutter.first).to_have_text(re.compile(r"≈\d+%"))
     load = cell.locator(".cm-line", has_text="ct.load")
     assert any(abs(bar.bounding_box()["y"] - load.bounding_box()["y"]) < 4 for bar in gutter.all())
     bars = gutter.count()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tileworkbench as tw
-from tileworkbench.explorer import Pane, Row, View, comparison
+from tileworkbench.explorer import Pane, Row, View, comparison, diff
 
 MATMUL = """\
 @ct.kernel
@@ -92,6 +92,17 @@ def test_machine_code_is_compared_by_value_and_not_by_register():
     ptx = ["mov.u32 %r1, %ctaid.x;", "mov.u32 %r2, %ctaid.y;", "add.s32 %r3, %r1, %r2;"]
     assert signs("ptx", ptx, [text.replace("%r", "%r1") for text in ptx]) == "   "
     assert signs("ptx", ptx, [*ptx[:2], "add.s32 %r3, %r1, %r1;"]) == "  -+"
+
+
+def test_two_slashes_in_a_string_start_no_comment():
+    before = ['printf("http://a %d", i);  // line 1']
+    assert signs("cuda", before, ['printf("http://a %d", i);  // line 2']) == " "
+    assert signs("cuda", before, ['printf("http://a %d", j);  // line 1']) == "-+"
+
+
+def test_what_changed_in_a_line_is_marked_in_whole_words():
+    rows = diff.replaced([Row("x = t12 + t14;", op="addi")], [Row("x = t15 + t24;", op="addi")])
+    assert [row.text[slice(*row.emphasis)] for row in rows] == ["t12 + t14", "t15 + t24"]
 
 
 def test_a_branch_to_another_label_differs():

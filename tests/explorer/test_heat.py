@@ -37,6 +37,7 @@ def test_each_stage_holds_all_the_time_once(compile_energy):
     for stage in view.stages:
         if stage.kind in ("ir", "cuda"):
             assert sum(row.heat or 0 for row in view.pane(stage.name).rows) == 1, stage.name
+    assert not any(row.heat for row in view.pane("CUDA C++").rows if row.text.strip().startswith("//"))
     for name, access in (("front end", "array_load"), ("addresses", "load_ptr_tko")):
         assert {row.op: row.heat for row in view.pane(name).rows if row.heat}[access] == 0.25
 

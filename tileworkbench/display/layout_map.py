@@ -69,10 +69,12 @@ class TileLayout:
     origin: int
     summary: str
     access: Access | None = None
+    where: str = ""
+    """`line` in words, with its file where that is not the kernel's."""
 
     @property
     def title(self) -> str:
-        place = f"{self.name}, line {self.line}" if self.line else self.name
+        place = f"{self.name}, {self.where}" if self.where else self.name
         return f"{place}: {'x'.join(map(str, self.shape))} {self.dtype}"
 
     @property

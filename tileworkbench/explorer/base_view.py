@@ -90,8 +90,8 @@ class BaseView(ABC):
         rows = comparison.compare(theirs, pane)
         signs = [row.sign for row in rows]
         outcome = f"{counted(signs.count('+'), 'line')} added, {signs.count('-'):,} removed."
-        if theirs.outcome and pane.outcome:
-            outcome = f"From {theirs.outcome[:-1]} to {pane.outcome}"
+        if theirs.outcome and pane.outcome and theirs.outcome != pane.outcome:
+            outcome += f" This has {pane.outcome} The other has {theirs.outcome}"
         same = pane.same
         if stopped := other.failed_stage:
             same = f"The same so far, but the other compilation stopped at {stopped}."

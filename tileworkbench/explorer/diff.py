@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
 from os.path import commonprefix
 
 from .records import Row
+
+_PIECE = re.compile(r"\w+|\W")
 
 
 def merge(before: Sequence[Row], after: Sequence[Row], pairs: Iterable[tuple[int, int]]) -> list[Row]:
@@ -31,11 +34,15 @@ def replaced(before: Sequence[Row], after: Sequence[Row]) -> list[Row]:
 
 
 def _emphasise(old: Row, new: Row) -> None:
-    """Marks the middle in which two versions of one op differ."""
+    """Marks the middle in which two versions of one op differ, in whole words."""
     if old.op and old.op == new.op and not old.fields and old.text.strip() != new.text.strip():
-        start = len(commonprefix([old.text, new.text]))
-        tail = len(commonprefix([old.text[start:][::-1], new.text[start:][::-1]]))
+        start = _common_length(old.text, new.text)
+        tail = _common_length(old.text[start:][::-1], new.text[start:][::-1])
         old.emphasis, new.emphasis = (start, len(old.text) - tail), (start, len(new.text) - tail)
+
+
+def _common_length(first: str, second: str) -> int:
+    return sum(map(len, commonprefix([_PIECE.findall(first), _PIECE.findall(second)])))
 
 
 def common_order(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[tuple[int, int]]:

@@ -18,6 +18,7 @@ from ..display.results import Shown
 from ..display.text import counted
 from ..ir import Op, Trait, ops, types
 from .accesses import global_access, shared_access
+from .source import place_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,7 +121,7 @@ def layout(compilation: Compilation, name: str | None = None, *, line: int | Non
         if name in (None, tile.name, *tile.name.split(" of ")) and line in (None, tile.line)
     ]
     if not chosen and (name, line) != (None, None):
-        known = "; ".join(dict.fromkeys(f"{tile.name} (line {tile.line})" for tile in tiles)) or "none"
+        known = "; ".join(dict.fromkeys(f"{tile.name} ({tile.where})" for tile in tiles)) or "none"
         wanted = f" {name!r}" * (name is not None) + f" on line {line}" * (line is not None)
         raise ValueError(f"No tile{wanted} has a layout in {latest.name}. Those that do: {known}.")
     return Layouts(latest.name, chosen)
@@ -160,9 +161,9 @@ def _tiles_of(op: Op, planned: Planned, exchanges: list[Exchange]) -> Iterator[T
         if access and access.memory == "shared" and op.spec in (ops.reduce, ops.scan):
             summary += f" These are the warps' partial results of a {op.spec.name}."
         line = op.loc.line if op.loc else None
-        return TileLayout(
-            name, line, shape or (1,), str(dtype), held.registers, held.threads, held.origin, summary, access
-        )
+        where = place_name(op.loc, planned.loc and planned.loc.file) if op.loc else ""
+        bits = held.registers, held.threads, held.origin
+        return TileLayout(name, line, shape or (1,), str(dtype), *bits, summary, access, where)
 
     def through_shared() -> Iterator[TileLayout]:
         for each in exchanges:

@@ -29,6 +29,8 @@ class SourceRow:
     tokens: list[tuple[str, str]] | None = None
     index: int | None = None
     """Its place in the listing."""
+    where: str | None = None
+    """Its name in a sentence."""
     heat: float | None = None
     why: str | None = None
 
@@ -45,6 +47,7 @@ class Sources:
         self._index: dict[tuple[str, int], int] = {}
         self._length = 0
         self._read = read
+        self._home: str | None = None
         for loc in dict.fromkeys(locs):
             for place in loc.chain() if loc else ():
                 if (place.file, place.line) not in self._index:
@@ -53,6 +56,8 @@ class Sources:
     def _add(self, place: Loc, lines: list[str]) -> None:
         span = [n for n in _function_lines(place, lines) if (place.file, n) not in self._index]
         texts = [lines[n - 1].rstrip().expandtabs(4) if 0 < n <= len(lines) else "" for n in span]
+        if not self._spans and self._read:
+            self._home = place.file
         if self._spans:
             same_file = place.file == self._spans[-1][0].file
             self._spans.append([SourceRow("" if same_file else PurePath(place.file).name, place.file)])
@@ -61,7 +66,14 @@ class Sources:
         self._index.update({(place.file, n): self._length + i for i, n in enumerate(span)})
         self._spans.append(
             [
-                SourceRow(text, place.file, n, str(n), index=self._index[place.file, n])
+                SourceRow(
+                    text,
+                    place.file,
+                    n,
+                    str(n),
+                    index=self._index[place.file, n],
+                    where=place_name(place._replace(line=n), self._home),
+                )
                 for n, text in zip(span, texts)
             ]
         )
@@ -85,15 +97,19 @@ class Sources:
 
     def describe(self, locs: Iterable[Loc | None]) -> str | None:
         """Each place with the calls that led to it, as in "line 2, called from line 9; also line 11"."""
-        chains = (map(self._name, reversed(loc.chain())) for loc in dict.fromkeys(locs) if loc)
+        chains = (
+            [place_name(place, self._home) for place in reversed(loc.chain())]
+            for loc in dict.fromkeys(locs)
+            if loc
+        )
         places = list(dict.fromkeys(", called from ".join(chain) for chain in chains))
         more = f"; and {len(places) - _PLACES_NAMED} more" * (len(places) > _PLACES_NAMED)
         return "; also ".join(places[:_PLACES_NAMED]) + more or None
 
-    def _name(self, place: Loc) -> str:
-        if self._read and self._spans and place.file == self._spans[0][0].file:
-            return f"line {place.line}"
-        return f"{PurePath(place.file).name}:{place.line}"
+
+def place_name(place: Loc, home: str | None) -> str:
+    """A line of the kernel's own file, `home`, goes by its number. Any other also names its file or cell."""
+    return f"line {place.line}" if place.file == home else f"{PurePath(place.file).name}:{place.line}"
 
 
 def _function_lines(place: Loc, lines: list[str]) -> range:

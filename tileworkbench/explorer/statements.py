@@ -13,7 +13,8 @@ _IR_NAME = re.compile(rf'{_STRING}|(?P<name>%(?:{_STRING}|[^\s,:()\[\]"]+))')
 _PTX_NAME = re.compile(r"(?P<name>%(?:r|rd|rs|p|f|fd|h|hh|rq)\d+\b|\$L__\w+)")
 _PTX_INCIDENTAL = re.compile(r"^\s*\.(?:loc|file)\b.*|(?<=<)\d+(?=>;)|//.*")
 _CUDA_NAME = re.compile(rf"{_STRING}|(?P<name>\b(?:t|\w+_)\d+\b)")
-_CUDA_INCIDENTAL = re.compile(r"//.*")
+_CUDA_COMMENT = re.compile(rf"({_STRING})|//.*")
+"""It matches strings too, which are kept, since they may hold two slashes."""
 _NUMBERING = re.compile(r"(?<=%)\d+$|\.\d+$")
 
 _SASS_NAME = re.compile(r"\bU?[RP]\d+\b|\bB\d+\b|\.L_x_\d+")
@@ -39,10 +40,10 @@ def statements(pane: Pane) -> list[Statement]:
     if pane.language == "sass":
         return list(_sass(texts))
     if pane.language == "layouts":
-        tiles = [row.tile for row in pane.rows if row.tile]
-        return [Statement(range(i, i + 1), repr(replace(tile, line=None))) for i, tile in enumerate(tiles)]
+        tiles = [replace(row.tile, line=None, where="") for row in pane.rows if row.tile]
+        return [Statement(range(i, i + 1), repr(tile)) for i, tile in enumerate(tiles)]
     if pane.language == "cuda":
-        return list(_named_once([_CUDA_INCIDENTAL.sub("", text) for text in texts], _CUDA_NAME, _bank))
+        return list(_named_once([_CUDA_COMMENT.sub(r"\1", text) for text in texts], _CUDA_NAME, _bank))
     if pane.language == "ptx":
         return list(_named_once([_PTX_INCIDENTAL.sub("", text) for text in texts], _PTX_NAME, _bank))
     return list(_named_once(texts, _IR_NAME, lambda name: _NUMBERING.sub("", name)))

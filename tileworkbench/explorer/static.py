@@ -134,7 +134,7 @@ def _stages_html(view: BaseView, notes: list[Note], budget: int) -> str:
     stages = [s for s in view.stages if s.kind in ("ir", "bytecode") and s.status != "skipped"]
     busy = [s for s in stages if s.size or s.added or s.removed or s.changed or s.status != "done"]
     rail = " → ".join(map(_heading, busy))
-    bodies = {stage.name: _account(stage, notes) for stage in stages}
+    bodies = {stage.name: _account(view, stage, notes) for stage in stages}
 
     def html() -> str:
         inner = "".join(_details(_heading(stage), bodies[stage.name], False) for stage in stages)
@@ -185,10 +185,11 @@ def _heading(stage: StageSummary) -> str:
     return f'{_text(stage.name)} <span style="{_MUTED}">{detail}</span>'
 
 
-def _account(stage: StageSummary, notes: list[Note]) -> str:
+def _account(view: BaseView, stage: StageSummary, notes: list[Note]) -> str:
     notes = [note for note in notes if note.stage == stage.name != TILE_IR and note.kind]
     items = [
-        f"<li>{_text(note.kind)}{f', line {note.loc.line}' if note.loc else ''}: {_text(note.message)}</li>"
+        f"<li>{_text(', '.join(filter(None, [note.kind, view.sources.describe([note.loc])])))}: "
+        f"{_text(note.message)}</li>"
         for note in notes[:_MOST_REMARKS]
     ]
     if len(notes) > _MOST_REMARKS:

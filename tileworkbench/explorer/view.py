@@ -87,8 +87,9 @@ class View(BaseView):
         if stage.kind == "cuda":
             lines = self._seen.cuda_lines
             pane = backend.listed("cuda", lines, self._link)
+            code = [None if line.text.lstrip().startswith("//") else line.op for line in lines]
             pane.top = next((i for i, line in enumerate(lines) if "__global__" in line.text), 0)
-            self.listings.warm(pane.rows, [line.op for line in lines], -1, pane.top)
+            self.listings.warm(pane.rows, code, -1, pane.top)
             return pane
         try:
             self.compilation.assemble()

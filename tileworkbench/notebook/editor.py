@@ -67,17 +67,17 @@ def _sources(report: Report, notes: bool) -> list[dict[str, Any]]:
     ]
 
 
-def _heat(report: Report) -> dict[str, list[tuple[int, float, str]]]:
+def _heat(report: Report) -> dict[str, list[tuple[int, float, str, bool]]]:
     """Each cell's profiled lines. A helper's line has its share in the kernel where that is largest."""
-    heat: dict[str, list[tuple[int, float, str]]] = {}
+    heat: dict[str, list[tuple[int, float, str, bool]]] = {}
     shares = sorted(
-        (share, place, compilation.name)
+        (share, place, compilation.name, each.estimated)
         for compilation, each in report.heats.items()
         for place, share in each.by_line().items()
     )
-    for (file, line), (share, name) in {place: (share, name) for share, place, name in shares}.items():
+    for share, (file, line), name, estimated in {each[1]: each for each in shares}.values():
         if not Path(file).is_file():
-            heat.setdefault(file, []).append((line, share.heat, f"{name}: {share.why}"))
+            heat.setdefault(file, []).append((line, share.heat, f"{name}: {share.why}", estimated))
     return heat
 
 

@@ -9,13 +9,13 @@ import { el } from "./dom.js";
  */
 function drawRemark(app, note) {
   const lines = note.row === undefined ? [] : [note.row];
-  const line = app.overview.source[lines[0]]?.label;
+  const where = app.overview.source[lines[0]]?.where;
   return el(
     "button.twx-remark",
     { onclick: () => app.select({ lines, picks: note.picks }) },
     el(`span.twx-kind.is-${note.kind}`, {}, note.kind),
     el("span.twx-remark-text", {}, note.message),
-    line && el("span.twx-where", {}, `line ${line}`),
+    where && el("span.twx-where", {}, where),
   );
 }
 
@@ -73,7 +73,7 @@ function describeCursor(app, pane, cursor) {
   }
   const line = app.overview.source[app.selection?.lines?.[0] ?? -1];
   return line
-    ? [`line ${line.label}   `, el("span.twx-quote", {}, line.text.trim())]
+    ? [`${line.where}   `, el("span.twx-quote", {}, line.text.trim())]
     : (cursor?.why ?? "This line has no source of its own.");
 }
 
@@ -91,6 +91,6 @@ export function describeSelection(app, pane, cursor, count) {
   }
   return [
     el("span.twx-chosen", {}, describeCursor(app, pane, cursor)),
-    el("span.twx-count", {}, `${count || "none"} related in ${app.stageName}`),
+    el("span.twx-count", {}, `${count ? count.toLocaleString("en") : "none"} related in ${app.stageName}`),
   ];
 }

@@ -65,6 +65,7 @@ interface SourceRow extends Heated {
   file: string;
   line?: number;
   label?: string;
+  where?: string;
   tokens: [kind: string, text: string][];
   picks?: number[];
 }

@@ -35,7 +35,7 @@
   display: none !important;
 }
 .tw-heat {
-  width: 40px;
+  width: 46px;
   padding-right: 4px;
   background: linear-gradient(to left, #ff821488 calc(100% * var(--tw-heat)), transparent 0);
   color: var(--jp-content-font-color1);
