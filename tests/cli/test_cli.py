@@ -39,16 +39,17 @@ def test_run_takes_a_script_as_people_save_it_and_shows_errors_without_the_compi
 
 def test_a_process_that_the_script_spawns_gets_our_language(tmp_path):
     (tmp_path / "parent.py").write_text(
-        "import multiprocessing\n"
+        "import multiprocessing, subprocess, sys\n"
         "import cuda.tile as ct\n"
         "from cuda.tile.compilation import export_kernel\n"
         "if __name__ == '__main__':\n"
+        "    subprocess.run([sys.executable, '-c', 'import cuda.tile as ct; print(ct.__name__)'])\n"
         "    multiprocessing.get_context('spawn').Process().start()\n"
         "else:\n"
         "    print(ct.__name__, export_kernel.__module__)\n"
     )
     output = subprocess.check_output([sys.executable, "-m", "tileworkbench", "run", tmp_path / "parent.py"])
-    assert output.split() == [b"tileworkbench.tile", b"tileworkbench.tile.compilation"]
+    assert output.split() == [b"tileworkbench.tile", b"tileworkbench.tile", b"tileworkbench.tile.compilation"]
 
 
 @pytest.mark.parametrize(

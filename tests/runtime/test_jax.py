@@ -84,6 +84,15 @@ def test_a_plain_launch_may_read_a_jax_array():
     assert out.tolist() == [2, 4, 6, 8]
 
 
+def test_only_the_constant_of_a_tuple_compiles_anew():
+    @ct.kernel
+    def fill(out, terms: tuple[ct.Constant[int], int]):
+        ct.store(out, (0,), ct.full((4,), terms[0] + terms[1], ct.float32))
+
+    sums = [cutile_call((1,), fill, (FOUR, terms))[0].item() for terms in ((1, 2), (1, 5), (3, 5))]
+    assert sums == [3, 6, 8] and len(fill._compilations) == 2
+
+
 def test_a_traced_constant_is_named():
     with pytest.raises(TypeError, match="'TILE' of axpy is annotated ct.Constant.*not a JAX array"):
         jax.jit(lambda x, tile: cutile_call((1,), axpy, (x, FOUR, 2.0, tile)))(jnp.ones(4), 4)

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 from ..ir.errors import TileError
 from ..runtime import emulation
@@ -14,7 +15,7 @@ from ..tile.alias import as_cuda_tile
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _FOR_CHILDREN = str(Path(__file__).with_name("children"))
-"""A process that multiprocessing spawns inherits `sys.path`, but not `sys.modules`."""
+"""A child process lacks our `sys.modules`. It gets `sys.path` from multiprocessing, and else PYTHONPATH."""
 
 
 def main(script: Path, args: Sequence[str], *, planning: bool, emulate_cuda: bool = False) -> int:
@@ -30,7 +31,12 @@ def main(script: Path, args: Sequence[str], *, planning: bool, emulate_cuda: boo
     sys.path[:0] = str(script.resolve().parent), _FOR_CHILDREN
     if emulate_cuda:
         print(f"tileworkbench run: {emulation.LABEL}", file=sys.stderr)
-    with as_cuda_tile(), emulation.emulated_cuda(enabled=emulate_cuda):
+    path = os.pathsep.join(filter(None, [_FOR_CHILDREN, os.environ.get("PYTHONPATH")]))
+    with (
+        as_cuda_tile(),
+        emulation.emulated_cuda(enabled=emulate_cuda),
+        mock.patch.dict(os.environ, PYTHONPATH=path),
+    ):
         try:
             runpy.run_path(os.path.abspath(script), run_name="__main__")
         except Exception as error:
