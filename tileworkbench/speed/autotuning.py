@@ -136,7 +136,7 @@ class Autotuned(Tuned):
     def unproven(self) -> list[str]:
         """A sentence for each case that it has searched in this process, and found only suspect."""
         self._source()
-        return [_unproven(entry) for entry in self._suspects.values()]
+        return [_unproven(entry) for text, entry in self._suspects.items() if text not in self._used]
 
     def _choose(self, case: Case, inputs: Inputs) -> tuple[Settings, bool]:
         entries = self.entries()
@@ -173,8 +173,7 @@ class Autotuned(Tuned):
         return NotTuned(" ".join([str(super()._not_tuned(case, why)), *stale, *self.unproven()]))
 
     def _keep(self, use: Use, *, save: bool) -> None:
-        self._used[text := tunings.case_text(use.entry)] = use
-        self._suspects.pop(text, None)
+        self._used[tunings.case_text(use.entry)] = use
         if save:
             try:
                 store.save(self.store, use.entry)

@@ -30,9 +30,10 @@ _spare: list[_Muted] = []
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
     with _lock:
-        if not isinstance(stream := sys.stdout, _Muted):
-            stream = _spare.pop() if _spare else _Muted()
-            stream.target, sys.stdout = sys.stdout, stream
+        current: Any = sys.stdout
+        stream = current if isinstance(current, _Muted) else _spare.pop() if _spare else _Muted()
+        if stream is not current:
+            stream.target, sys.stdout = current, stream
         stream.users += 1
     try:
         yield
