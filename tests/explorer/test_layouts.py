@@ -61,7 +61,7 @@ def test_the_choice_is_told_and_the_other_back_end_can_be_shown(view):
     other = workspace.variant(0, backend="tileiras")
     assert workspace.views[other].overview()["backend"] == "tileiras"
     assert workspace.compare(0, other, "Tile IR").legend == ("back end tileiras", "back end cuda")
-    assert "no stage CUDA C++" in workspace.compare(0, other, "CUDA C++").error
+    assert workspace.compare(0, other, "CUDA C++").outcome == "Not compared: the other has no such stage."
 
 
 def test_holders_and_elements_agree(view):

@@ -74,19 +74,19 @@ class BaseView(ABC):
     def compare(self, other: BaseView, name: str) -> Pane:
         """A stage's listing, in which "-" marks what only `other` has and "+" what only this one has.
 
-        Where either has no listing to compare, the pane is this one's, and its `error` says why.
+        Where either has no listing to compare, the pane is this one's, and its `outcome` says why.
         """
         pane = self.pane(name)
         if not pane.rows:
             return pane
         if name not in [stage.name for stage in other.stages]:
-            return replace(pane, has_diff=False, error=f"The other compilation has no stage {name}.")
+            return replace(pane, has_diff=False, outcome="Not compared: the other has no such stage.")
         theirs = other.pane(name)
         if not theirs.rows:
             error = (
                 f"The other compilation failed, so there is nothing to compare: {theirs.error or other.error}"
             )
-            return replace(pane, has_diff=False, error=error)
+            return replace(pane, has_diff=False, outcome="Not compared: the other failed.", error=error)
         rows = comparison.compare(theirs, pane)
         signs = [row.sign for row in rows]
         outcome = f"{counted(signs.count('+'), 'line')} added, {signs.count('-'):,} removed."
