@@ -394,6 +394,7 @@ def test_a_second_attempt_in_place_must_do_the_work_itself(anywhere, randn):
         if refill:
             x.copy_(start)
         ct.launch(None, (blocks,), absolute, (x,))
+        assert tw.check(x + 1, lambda: start.abs() + 1).status == status
         assert tw.check(x, lambda: start.abs()).status == status
 
 
@@ -429,5 +430,14 @@ def test_a_workspace_may_be_larger_than_its_job(anywhere, randn):
     ct.launch(None, (4,), double, (x, workspace))
     assert tw.check(workspace[: len(x)] + 1, lambda: 2 * x + 1).status == "passed"
     recycled = workspace.clone()
+    ct.launch(None, (3,), double, (x[:48], workspace))
+    assert tw.check(workspace[: len(x)] + 1, lambda: 2 * x + 1).status == "suspect"
     ct.launch(None, (3,), double, (x, recycled))
     assert tw.check(recycled[: len(x)] + 1, lambda: 2 * x + 1).status == "suspect"
+
+
+def test_a_script_says_when_it_cannot_tell_what_a_scatter_wrote(randn, device):
+    x = randn(64)
+    out = x.clone()
+    ct.launch(None, (1,), place, (x, torch.arange(16, device=device), out))
+    assert tw.check(out, x).doubts == ["unknown stores"]

@@ -52,6 +52,7 @@ def outcome(code, watched, file=None):
         "run(); e = torch.nn.ReLU()(x); c = tw.check(x, e)",
         "opaque.go(); e = ref(*[x]); c = tw.check(x, e)",
         "run(); e = torch.empty(64); e.copy_(ref(x)); c = tw.check(x, e)",
+        "run(); e = torch.empty(64); torch.abs(x, out=e); c = tw.check(x, e)",
         "run(); copy = x.clone(); c = tw.check(x, lambda: ref(copy))",
         "run(); y = x.clone(); c = tw.check(y, lambda: ref(y))",
         "run(); c = judge(x, ref(x))",

@@ -143,7 +143,7 @@ def test_blocks_that_store_one_tile_are_suspect_unless_they_agree():
         ct.store(out, (0,), ct.load(x, (ct.bid(0),), (16,)))
 
     for x, doubts in (
-        (torch.rand(32), ["blocks that race to store one tile"]),
+        (torch.rand(32), ["blocks that race"]),
         (torch.rand(16).repeat(2), []),
     ):
         out = torch.empty(16)
@@ -182,7 +182,7 @@ def test_a_counter_that_has_moved_on_is_not_taken_for_an_index(device):
 
     x, count = torch.rand(16, device=device), torch.zeros(1, dtype=torch.int32, device=device)
     ct.launch(None, (4,), append, (x, count, out := torch.empty(64, device=device)))
-    assert tw.check(out, x.repeat(4)).status == "passed"
+    assert tw.check(out, x.repeat(4)).doubts == ["unknown stores"]
 
 
 def test_a_narrow_sum_shows_against_a_wider_value(randn):
@@ -197,3 +197,26 @@ def test_ratios_that_differ_are_not_called_a_factor():
     restarted = sums.diff(prepend=0 * sums[:, :1]).view(24, 3, 64).cumsum(2).view(24, 192)
     assert "consistently" not in tw.check(restarted, sums).summary
     assert "consistently 0.3 times" in tw.check(0.3 * sums, sums).summary
+
+
+def test_scatters_and_work_in_place_must_not_depend_on_the_order_of_blocks():
+    @ct.kernel
+    def peak(x, out):
+        ct.scatter(out, 0, ct.max(ct.load(x, (ct.bid(0),), (16,))))
+
+    @ct.kernel
+    def any_peak(x, out):
+        ct.scatter(out, 0, ct.max(ct.load(x, (ct.bid(0),), (16,))))  # tw: waive[race]
+
+    @ct.kernel
+    def shift(x):
+        ct.store(x, (ct.bid(0),), ct.load(x, (ct.bid(0) + 1,), (16,)))
+
+    x, out = torch.arange(1.0, 65), torch.empty(1)
+    ct.launch(None, (4,), peak, (x, out))
+    assert tw.check(out, x.max()).doubts == ["blocks that race"]
+    ct.launch(None, (4,), any_peak, (x, out))
+    assert tw.check(out, x.max()).status == "passed"
+    expected = x[16:].clone()
+    ct.launch(None, (3,), shift, (x,))
+    assert tw.check(x[:48], expected).doubts == ["blocks that race"]

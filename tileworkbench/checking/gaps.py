@@ -9,7 +9,7 @@ import torch
 from tileworkbench import runtime
 from tileworkbench.checking.effects import described, effects_of, size_of
 from tileworkbench.checking.references import Expected
-from tileworkbench.checking.writers import Writers, job_of, names_of, writers_of
+from tileworkbench.checking.writers import Writers, names_of, writers_of
 from tileworkbench.runtime.arrays import Array
 from tileworkbench.runtime.history import MOST_PER_ARRAY
 
@@ -78,7 +78,8 @@ def is_padding(array: Array, gaps: torch.Tensor, writers: Writers) -> bool:
     if not (effects.read and all(box) and bool(written[tuple(map(slice, box))].all())):
         return False
     stores = [store for name in names_of(array, last, effects.written) for store in effects.stores(name)]
-    attempts = [each for each in writers.superseded if job_of(each) == job_of(last)]
+    inputs = [last.arrays[name] for name in effects.read]
+    attempts = [e for e in writers.superseded if any(names_of(a, e, effects_of(e).read) for a in inputs)]
     return (
         bool(np.sum([store.times for store in stores], 0).all())  # each block stores
         and all(map(effects.reads_all, effects.read))

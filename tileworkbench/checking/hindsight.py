@@ -178,6 +178,8 @@ def _sources(step: ast.AST, wanted: set[str]) -> list[ast.expr]:
             return [value for target, value in zip(targets, values) if _roots(target) & wanted]
         case ast.Assign() | ast.AugAssign() | ast.AnnAssign() if step.value:
             return [step.value] * any(_roots(each) & wanted for each in syntax.targets_of(step))
+        case ast.Expr(ast.Call(args=args, keywords=[*_, ast.keyword("out", target)])):
+            return args * bool(_roots(target) & wanted)
         case ast.Expr(ast.Call(ast.Attribute(target, method), args)) if _roots(target) & wanted:
             return args if method.endswith("_") or method in ("append", "extend") else []
     return []

@@ -149,7 +149,7 @@ class Provenance:
             )
         elif is_right(before):
             line = (
-                f"{name} held the right values before {first.name} read it, so doing nothing would pass too."
+                f"Before {first.name} read it, {name} held the right values, so doing nothing would pass too."
             )
             yield Objection("an output that was right before the launch", line)
 

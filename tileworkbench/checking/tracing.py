@@ -15,6 +15,7 @@ from tileworkbench.checking.objections import UNWRITTEN, Objection
 from tileworkbench.checking.outputs import region
 from tileworkbench.checking.provenance import Provenance
 from tileworkbench.checking.references import Expected
+from tileworkbench.checking.tolerance import Tolerance
 from tileworkbench.checking.writers import Writers, writers_of
 from tileworkbench.runtime import Launch
 from tileworkbench.runtime.arrays import Array
@@ -61,7 +62,8 @@ class Tracer:
         found.objections += self._about_leftovers(tensor, writers)
         if writers.codes is None and not writers.updated:
             line = "Which elements were written is not known: the data that decided it are gone."
-            found.objections.append(Objection("unknown stores" if self.evidence.watching else "", line))
+            line += " Keep them until the check, or check in a cell." * (not self.evidence.watching)
+            found.objections.append(Objection("unknown stores", line))
         return True
 
     def _about_leftovers(self, tensor: torch.Tensor, writers: Writers) -> Iterator[Objection]:
@@ -96,6 +98,7 @@ class Tracer:
         elif launches:
             self._add_feeders(found, launches)
             found.objections += self._about_unfinished(launches, sources, tensor)
+            found.objections += () if guessed else self._about_idle_updates(found, name, sources)
             how = "is taken to come" if guessed and self.told is None else "comes"
             found.objections.append(
                 Objection("", f"{name} {how} from the launches below, by way of other code.")
@@ -155,6 +158,18 @@ class Tracer:
             writers, is_cut = self.lineage.writers(source), source.numel() != result.numel()
             yield from self._about_gaps(described(source), source, writers, what, may_be_padded=is_cut)
             yield from self._about_leftovers(source, writers)
+
+    def _about_idle_updates(
+        self, found: Provenance, name: str, sources: Sequence[torch.Tensor]
+    ) -> Iterator[Objection]:
+        """Torch code may go on from an array that an update in place left as it was."""
+        for source in sources:
+            behind = Provenance(
+                self.expected, Argument(), source, self.lineage.writers(source), found.launches
+            )
+            yield from behind.about_earlier_contents(
+                f"the array behind {name}", source, Tolerance(0, 0, 0, "")
+            )
 
     def _about_gaps(
         self,

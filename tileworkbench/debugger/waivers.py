@@ -27,7 +27,10 @@ class Waivers:
             raise TypeError(f"`waive` takes line numbers, such as waive=[12], not {lines!r}.")
 
     def __contains__(self, finding: Finding) -> bool:
-        return any(loc.line in self._lines or finding.kind in _waived_at(loc) for loc in finding.loc.chain())
+        return self.covers(finding.kind, finding.loc)
+
+    def covers(self, kind: str, place: Loc) -> bool:
+        return any(loc.line in self._lines or kind in _waived_at(loc) for loc in place.chain())
 
 
 def _waived_at(loc: Loc) -> set[str]:
