@@ -441,3 +441,24 @@ def test_a_script_says_when_it_cannot_tell_what_a_scatter_wrote(randn, device):
     out = x.clone()
     ct.launch(None, (1,), place, (x, torch.arange(16, device=device), out))
     assert tw.check(out, x).doubts == ["unknown stores"]
+
+
+def test_a_cell_sees_sums_into_empty_memory_inside_a_function(kernels, randn):
+    def new_empty(x):  # memory that happens to hold zeros
+        return x.new_zeros(1)
+
+    def by_luck(x):
+        total = new_empty(x)
+        ct.launch(None, (4,), kernels.atomic_total, (x, total, 16))
+        return total
+
+    def cleared(x):
+        total = new_empty(x)
+        total.zero_()
+        ct.launch(None, (4,), kernels.atomic_total, (x, total, 16))
+        return total
+
+    x = randn(64)
+    with cell():
+        assert tw.check(by_luck(x), lambda: x.sum()).doubts == ["sums into memory that was not zeroed"]
+        assert tw.check(cleared(x), lambda: x.sum()).status == "passed"

@@ -49,8 +49,8 @@ def test_a_right_op_passes_every_kind_and_leaves_no_trace(device, capsys):
     kept, state = x.clone(), torch.get_rng_state()
     result = tw.verify(softmax_with(), reference, (x,))
     assert result.status == "passed" and result, result
-    kinds = "as given, seed, ragged, size one, larger, magnitude, strided, misaligned, block order"
-    assert kinds in result.summary and not any(case.skipped for case in result.cases)
+    kinds = "as given, seed, ragged, size one, larger, whole tiles, magnitude, strided, misaligned, "
+    assert f"{kinds}block order" in result.summary and not any(case.skipped for case in result.cases)
     assert torch.equal(x, kept) and torch.equal(state, torch.get_rng_state()) and not capsys.readouterr().out
 
 
@@ -257,3 +257,16 @@ def test_a_verification_that_shows_little_is_suspect():
 
     assert "cases were skipped" in tw.verify(only_as_given, reference, (x,), debug=False).headline
     assert tw.verify(softmax, softmax, (x,), keep=[20], debug=False).status == "suspect"
+
+
+def test_a_size_that_tiles_divide_is_tried():
+    @ct.kernel
+    def copy_kernel(x, out):
+        ct.store(out, (ct.bid(0),), ct.load(x, (ct.bid(0),), (16,)))
+
+    def copy(x):
+        ct.launch(None, (len(x) // 16 + 1,), copy_kernel, (x, out := torch.empty_like(x)))
+        return out
+
+    result = tw.verify(copy, lambda x: x + 0, (torch.rand(40),), quiet=True)
+    assert result.smallest.kind == "whole tiles" and "out-of-bounds" in result.headline

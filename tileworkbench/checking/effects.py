@@ -34,6 +34,8 @@ class Effects:
         """The code and the instruction of each call that led to the launch, where an `Evidence` saw it."""
         self.older: set[Memory] = set()
         """If it works in place, the arrays that those calls had in their variables."""
+        self.uninitialised: list[str] = []
+        """The arrays that it adds to, and that the launching code took straight from `torch.empty`."""
         self.repeats = 1
         """How often this very launch was made since the last check."""
         self.times_made = 1

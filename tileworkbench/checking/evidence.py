@@ -3,6 +3,7 @@
 import contextlib
 import math
 import traceback
+import types
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 from tileworkbench import runtime
+from tileworkbench.checking.call_site import arguments_at
 from tileworkbench.checking.effects import EFFECTS, Effects, effects_of, size_of
 from tileworkbench.display.results import observe_results
 from tileworkbench.runtime import sandbox
@@ -31,6 +33,8 @@ class _WorthSaving(NamedTuple):
     """Those that it updates in place or may fill only in part."""
     steering: list[str]
     """Those that may decide where it writes."""
+    summed: list[str]
+    """The outputs that it adds to with atomics."""
     reworks: bool
     """Whether it works in place, so that it matters which other arrays are older."""
 
@@ -110,6 +114,8 @@ class Evidence(runtime.Observer):
         self._saved.update(uses.values())
         for name in {*(plan.outputs if earlier else unsaved), *plan.steering}:
             (effects.before[name],) = sandbox.copy((launch.tensors[name],))
+        if summed := [name for name in plan.summed if name in effects.before]:
+            effects.uninitialised = _from_empty(launch, summed, frames)
         if plan.reworks:
             values = (value for frame in frames for value in list(frame.f_locals.values()))
             effects.older = {Memory.of(value) for value in values if _is_dense(value)}
@@ -135,7 +141,8 @@ class Evidence(runtime.Observer):
             counts = {n: sum(store.elements for store in effects.stores(n)) for n in effects.written}
             partly = [name for name, count in counts.items() if count < size_of(arrays[name])]
             steering = effects.indices if effects.steered else []
-            plans[key] = _WorthSaving([*effects.updated, *partly], steering, bool(effects.reworked))
+            summed = [name for name in effects.written if effects.additions(name)]
+            plans[key] = _WorthSaving([*effects.updated, *partly], steering, summed, bool(effects.reworked))
         return plans[key]
 
     def _is_too_full(self) -> bool:
@@ -164,6 +171,16 @@ def _identity(launch: runtime.Launch) -> tuple[Any, ...]:
 
 def _place(launch: runtime.Launch) -> tuple[Any, ...]:
     return launch.compilation, *(launch.memories[name] for name in launch.may_write)
+
+
+def _from_empty(launch: runtime.Launch, names: Sequence[str], frames: Sequence[types.FrameType]) -> list[str]:
+    """Those of some arrays that the source of the call to `ct.launch` shows to be uninitialised."""
+    caller = next((frame.f_back for frame in frames if frame.f_code is runtime.launch.__code__), None)
+    if caller is None:
+        return []
+    args = arguments_at(caller, "launch", ("stream", "grid", "kernel", "args"))[-1]
+    items = {name: args.item(str(i)) for i, name in enumerate(launch.kernel.parameter_names)}
+    return [name for name in names if name in items and items[name].uninitialised]
 
 
 def _is_dense(value: object) -> bool:

@@ -128,7 +128,10 @@ class Provenance:
         """What an output that is updated in place owes to what it held."""
         if not (self.writers and self.writers.updated):
             return
-        if (launch := self._added_to()) and self.argument.uninitialised:
+        launch = self._added_to()
+        if launch and (
+            self.argument.uninitialised or names_of(self._array, launch, effects_of(launch).uninitialised)
+        ):
             line = f"{launch.name} adds into {name}, which comes from empty() and held zeros only by chance."
             yield Objection("sums into memory that was not zeroed", line)
         first = self.writers.launches[0]

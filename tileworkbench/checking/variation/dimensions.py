@@ -27,9 +27,14 @@ def ragged(size: int) -> int:
     return size - 2 if size % 2 else size - 3 if size > 8 else size - 1
 
 
+def whole(size: int) -> int:
+    """The next power of two, which leaves no tile partial. There `n // T + 1` and `n % T` go wrong."""
+    return 1 << (size - 1).bit_length()
+
+
 def larger(size: int) -> int:
     """A size a little past the next power of two, which needs another tile."""
-    return (1 << (size - 1).bit_length()) + 3
+    return whole(size) + 3
 
 
 def by_size(inputs: Inputs, keep: Collection[int]) -> list[Dimension]:
@@ -66,26 +71,26 @@ def discovered(
     return found
 
 
-def _parts(inputs: Inputs, whole: Dimension, accepts: Callable[[Dimension], bool]) -> list[Dimension]:
+def _parts(inputs: Inputs, tied: Dimension, accepts: Callable[[Dimension], bool]) -> list[Dimension]:
     """The smallest groups of axes that can change alone, if they make up the whole.
 
     A reference often allows more than the op, such as keys longer than queries, so inputs of one shape are
     kept alike unless that gives no parts.
     """
-    leaves = [leaf for leaf, _ in whole.axes]
+    leaves = [leaf for leaf, _ in tied.axes]
     if len(set(leaves)) == len(leaves) or len(leaves) > MOST_SPLIT:
         return []
     alike: dict[object, list[Axis]] = {}
-    for leaf, axis in whole.axes:
+    for leaf, axis in tied.axes:
         alike.setdefault((inputs.tensors[leaf].shape, axis), []).append((leaf, axis))
-    for units in list(alike.values()), [[axis] for axis in whole.axes]:
+    for units in list(alike.values()), [[axis] for axis in tied.axes]:
         parts: list[Dimension] = []
         for axes in _unions(units):
             if all(set(axes).isdisjoint(part.axes) for part in parts):
                 leaf, axis = axes[0]
-                part = Dimension(whole.size, axes, f" along axis {axis} of {inputs.names[leaf]}")
+                part = Dimension(tied.size, axes, f" along axis {axis} of {inputs.names[leaf]}")
                 parts += [part] * accepts(part)
-        if sum(len(part.axes) for part in parts) == len(whole.axes):
+        if sum(len(part.axes) for part in parts) == len(tied.axes):
             return parts
     return []
 

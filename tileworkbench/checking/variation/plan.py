@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tileworkbench.checking.variation.dimensions import Dimension, larger, ragged
+from tileworkbench.checking.variation.dimensions import Dimension, larger, ragged, whole
 from tileworkbench.checking.variation.layouts import LAYOUTS, TRANSPOSED
 from tileworkbench.checking.variation.variants import Maker, Scaling, Variant
 
@@ -43,6 +43,8 @@ def larger_sizes(maker: Maker, dimensions: Sequence[Dimension], seed: int) -> It
         for dimension in dimensions:
             if dimension.size > 3:
                 yield Variant("larger", sizes={dimension: larger(dimension.size)}, seed=seed)
+            if dimension.size > 3 and whole(dimension.size) != dimension.size:
+                yield Variant("whole tiles", sizes={dimension: whole(dimension.size)}, seed=seed)
 
 
 def mostly_padding(maker: Maker, dimensions: Sequence[Dimension]) -> Iterator[Variant]:
