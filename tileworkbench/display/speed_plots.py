@@ -107,7 +107,7 @@ def bars(timing: Timing) -> "Figure":
             ", wrong" if wrong else f", {row.speedup:.2f}×" if row.speedup else ""
         )
         text += f"\nlaunch {duration(times.launch)}" if times.launch else ""
-        place = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+        place: dict[str, Any] = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
         axes.annotate(text, (times.high * scale, y), fontsize=7.5, color=palette.INK, **place)
     names = [_short(row.name) + ("\n(interpreter)" if row.interpreted else "") for row, _ in rows]
     axes.set_yticks(range(len(rows)), [plain(name) for name in names])
@@ -228,7 +228,7 @@ def roofline(timings: Mapping[str, Timing], ceilings: Callable[[str, str], tuple
         label += f", {reached[name]:.0%} of the roof" * (len(timings) == 1)
         handles[label] = _curve(axes, curve, style | {"linewidth": 0.7, "markeredgewidth": 1.3, "zorder": 3})
         if len(timings) > 1:
-            axes.plot(*curve[-1][:2], **style | {"markerfacecolor": style["color"], "zorder": 3})
+            _curve(axes, curve[-1:], style | {"markerfacecolor": style["color"], "zorder": 3})
     axes.set(xscale="log", yscale="log")
     roof: dict[str, Any] = {"color": palette.INK, "linewidth": 1.2}
     if work.flops:
