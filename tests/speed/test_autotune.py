@@ -13,6 +13,7 @@ import tileworkbench.tile as ct
 from tileworkbench.speed import search, timer
 from tileworkbench.speed.foresight import compilations_of
 from tileworkbench.standalone import tunings
+from tileworkbench.standalone.dry_run import dry_run
 
 ZERO = ct.PaddingMode.ZERO
 
@@ -110,6 +111,16 @@ def copy(x, TILE):
         assert not tw.run_cell(code, "--no-timing", names).failed
         searches.append(len(names["copy"].tunings))
     assert searches == [1, 1, 2] and len(tunings.read(store)) == 1
+
+
+def test_an_edit_tunes_again_even_if_a_dry_run_sees_it_first(tuned, monkeypatch):
+    function, x = tuned(), torch.rand(8)
+    function(x)
+    monkeypatch.setitem(globals(), "finish", finish.replace_hints(occupancy=2))
+    with dry_run():
+        function(x)
+    function(x)
+    assert len(function.tunings) == 2
 
 
 def test_production_takes_the_nearest_entry_or_refuses(tuned, store, monkeypatch):

@@ -101,6 +101,7 @@ class Autotuned(Tuned):
         super().__init__(*lookup)
         self.recipe = recipe
         self.tunings: list[Tuning] = []
+        self._digest = ""
         self._used: dict[str, Use] = {}
         self._suspects: dict[str, Entry] = {}
         listed = [sorted(each.items()) for each in self._listed or ()]
@@ -117,10 +118,10 @@ class Autotuned(Tuned):
     def _source(self) -> str:
         """The digest of the source as it is now. What was found for another is forgotten."""
         reach = reach_of(self.function, self.key, self._plain_space, *filter(None, [self.where]))
-        self._bindings, source = reach.bindings, reach.digest
-        self._used = {text: use for text, use in self._used.items() if use.entry["source"] == source}
-        self._suspects = {text: entry for text, entry in self._suspects.items() if entry["source"] == source}
-        return source
+        if reach.digest != self._digest:
+            self._digest, self._hits, self._used, self._suspects = reach.digest, {}, {}, {}
+        self._bindings = reach.bindings
+        return reach.digest
 
     def entries(self) -> list[Entry]:
         """Those that were tuned for the source as it is now."""
