@@ -105,7 +105,8 @@ def _looked_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:
     found: Any = inspect.getattr_static(whole, node.attr, _ABSENT)
     if found is _ABSENT and isinstance(whole, torch.nn.Module):
         return getattr(whole, node.attr, _ABSENT)
-    if inspect.isfunction(found) and getattr(type(whole), node.attr, None) is found:
+    is_of_class = found is getattr(type(whole), node.attr, _ABSENT)
+    if is_of_class and inspect.isfunction(found):
         return types.MethodType(found, whole)
     return _ABSENT if hasattr(found, "__get__") and not inspect.isfunction(found) else found
 

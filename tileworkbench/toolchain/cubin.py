@@ -7,10 +7,11 @@ import itertools
 import re
 import struct
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
@@ -44,12 +45,18 @@ class Resources:
         )
 
 
+@lru_cache(maxsize=32)
+def _section_headers(data: bytes) -> Mapping[str, Any]:
+    """By name. Each also has the `index` of its section."""
+    sections = enumerate(ELFFile(io.BytesIO(data)).iter_sections())
+    return {section.name: SimpleNamespace(**section.header, index=index) for index, section in sections}
+
+
 class Cubin:
     def __init__(self, data: bytes, symbol: str) -> None:
         self.data = data
         self._symbol = symbol
-        self._elf = ELFFile(io.BytesIO(data))
-        self._headers = {section.name: section.header for section in self._elf.iter_sections()}
+        self._headers = _section_headers(data)
 
     def _section(self, name: str) -> bytes:
         header = self._headers.get(name)
@@ -115,7 +122,8 @@ class Cubin:
         if old is None:
             return self.data
         table, starts = line_table.relocated(self._section(".debug_line"), place_of)
-        data, elf, structs = bytearray(self.data), self._elf.header, self._elf.structs
+        file = ELFFile(io.BytesIO(self.data))
+        data, elf, structs = bytearray(self.data), file.header, file.structs
 
         def change(offset: int, layout: Any, **fields: int) -> None:
             record = layout.parse(bytes(data[offset : offset + layout.sizeof()]))
@@ -130,11 +138,13 @@ class Cubin:
             struct.pack_into("<Q", data, entry, start)
         # A cubin is loaded with no length, and ends with its headers. So the new section goes before them.
         added = table.ljust(-(-len(table) // 8) * 8, b"\0")
-        index = self._elf.get_section_index(".debug_line")
         change(
-            elf.e_shoff + index * elf.e_shentsize, structs.Elf_Shdr, sh_offset=elf.e_shoff, sh_size=len(table)
+            elf.e_shoff + old.index * elf.e_shentsize,
+            structs.Elf_Shdr,
+            sh_offset=elf.e_shoff,
+            sh_size=len(table),
         )
-        for i, segment in enumerate(self._elf.iter_segments()):
+        for i, segment in enumerate(file.iter_segments()):
             if segment["p_offset"] == elf.e_phoff:
                 change(elf.e_phoff + i * elf.e_phentsize, structs.Elf_Phdr, p_offset=elf.e_phoff + len(added))
         change(0, structs.Elf_Ehdr, e_shoff=elf.e_shoff + len(added), e_phoff=elf.e_phoff + len(added))

@@ -4,6 +4,7 @@ pyelftools skips NVIDIA's opcode for inlined calls, without which an instruction
 traced to the line that called it.
 """
 
+import functools
 import io
 import os
 import struct
@@ -40,7 +41,13 @@ class Row(NamedTuple):
     """The first address after a function."""
 
 
-def read(table: bytes) -> Iterator[Row]:
+@functools.lru_cache(maxsize=32)
+def read(table: bytes) -> tuple[Row, ...]:
+    """A cell that runs again gets the same cubins from the cache, so their tables are kept."""
+    return tuple(_rows(table))
+
+
+def _rows(table: bytes) -> Iterator[Row]:
     if not table:
         return
     length, _, header_length = _PREAMBLE.unpack_from(table)
