@@ -125,13 +125,8 @@ def cell_seconds() -> dict[str, float]:
             sys.exit(f"The cell took no samples:\n{[each.data.get('text/plain') for each in shown.outputs]}")
         return elapsed
 
-    plain = min(seconds("") for _ in range(3))
-    flags = {
-        "first": "--profile",
-        "later": "--profile",
-        "first, counters": "--counters",
-        "later, counters": "--counters",
-    }
+    plain = min(seconds("") for _ in range(2))
+    flags = {"first": "--profile", "later": "--profile", "with counters": "--counters"}
     return {name: seconds(flag) - plain for name, flag in flags.items()}
 
 

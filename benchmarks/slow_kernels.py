@@ -73,10 +73,12 @@ def float_matmul(a: ct.Array, b: ct.Array, out: ct.Array, M: Size, K: Size) -> N
 
 
 @ct.kernel
-def centre_columns(x: ct.Array, out: ct.Array, M: Size, N: Size) -> None:
+def damp_columns(x: ct.Array, out: ct.Array, M: Size, N: Size, STEPS: Size) -> None:
     tile = ct.load(x, (ct.bid(0), 0), (M, N))
-    sums = ct.sum(tile, axis=0, keepdims=True)  # bank-conflicts
-    ct.store(out, (ct.bid(0), 0), tile - sums * (1 / M))
+    for _ in range(STEPS):
+        sums = ct.sum(tile, axis=0, keepdims=True)  # bank-conflicts
+        tile = tile - 0.05 * sums
+    ct.store(out, (ct.bid(0), 0), tile)
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -102,9 +104,9 @@ LAUNCHES: dict[str, Callable[[], Launch]] = {
     ),
     "no-tensor-cores": lambda: Launch(float_matmul, (32, 32), (*(random(2048, 2048) for _ in "abc"), 64, 16)),
     "bank-conflicts": lambda: Launch(
-        centre_columns, (32768,), (random(131072, 128), random(131072, 128), 4, 128)
+        damp_columns, (8192,), (random(131072, 128), random(131072, 128), 16, 128, 8)
     ),
 }
 """By the kind of finding that should come first. Each makes its arrays on torch's default device."""
-FAST_UNDER_CUDA = {"spill", "bank-conflicts"}
-"""Our own back end gives these kernels more threads, and other places in shared memory."""
+FAST_UNDER_CUDA = {"spill", "misaligned", "bank-conflicts"}
+"""Our own back end gives these kernels more threads, wide loads, and other places in shared memory."""

@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
     shape: LaunchShape
 
 
-# These are never unloaded: a CUDA graph may outlive the kernel object that it recorded.
+# Nothing is ever unloaded: a CUDA graph may outlive the kernel object that it recorded.
 _libraries: dict[bytes, Any] = {}
 _functions: dict[tuple[int, Code], Loaded] = {}
 _output_lock = threading.Lock()
@@ -55,14 +55,9 @@ def load(code: Code) -> Loaded:
     return _functions[context, code]
 
 
-@contextlib.contextmanager
-def loaded_afresh(code: Code) -> Iterator[Loaded]:
-    """Another copy of a kernel, for a profiler that must see it being loaded. It is unloaded afterwards."""
-    library = _library(code.image)
-    try:
-        yield _function_in(library, code)
-    finally:
-        api().cuLibraryUnload(library)
+def load_afresh(code: Code) -> Loaded:
+    """Another copy of a kernel, for a profiler that must see it being loaded."""
+    return _function_in(_library(code.image), code)
 
 
 def _library(image: bytes) -> Any:

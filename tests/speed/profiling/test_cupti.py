@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tileworkbench.runtime import gpu
 from tileworkbench.speed.profiling import cupti, sampling
 
 
@@ -31,3 +32,13 @@ def test_samples_of_idle_cycles_are_not_counted_twice():
     names = ["smsp__pcsamp_sample_count", f"{stalled}wait", f"{stalled}wait_not_issued", f"{stalled}selected"]
     samples = sampling._named({16: Counter({0: 10, 1: 8, 2: 4, 3: 2})}, dict(enumerate(names)))
     assert samples == ({16: {"wait": 8, "selected": 2}}, 0.6)
+
+
+def test_a_kernel_is_loaded_once_and_while_sampling_is_on(monkeypatch):
+    events, code = [], gpu.Code(b"image", "kernel", None)
+    monkeypatch.setattr(cupti, "call", lambda function, **fields: events.append(function))
+    monkeypatch.setattr(cupti, "context", lambda: 1)
+    monkeypatch.setattr(gpu, "load_afresh", lambda code: events.append("load"))
+    for _ in range(2):
+        sampling.sample(code, lambda loaded: None, 0.001, 10)
+    assert events.count("load") == 1 and events[events.index("load") - 1] == "PCSamplingStart"

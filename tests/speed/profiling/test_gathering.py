@@ -40,7 +40,7 @@ def profile_with(monkeypatch):
 
     def profile(counters=False, grids=((8,),), **answers):
         monkeypatch.setattr(
-            sandbox, "study_in_worker", lambda launch, study, _: answers[study.func.__name__](launch)
+            sandbox, "study_in_worker", lambda launch, study, _, last: answers[study.func.__name__](launch)
         )
         x = torch.ones(8, 128)
         with tw.compile_options(backend="cuda"):

@@ -171,16 +171,20 @@ def run_in_worker(launch: Launch, timeout: float) -> tuple[str | None, str]:
         return status, output
 
 
-def study_in_worker(launch: Launch, study: Callable[..., Any], seconds: float) -> Any:
+def study_in_worker(launch: Launch, study: Callable[..., Any], seconds: float, *, last: bool = False) -> Any:
     """The result of `study(code, grid, bound)` on copies of the arrays. Its runs take about `seconds`.
 
-    Whatever it raises comes back as `Unavailable`, and the worker is replaced.
+    Whatever it raises comes back as `Unavailable`. The worker is then replaced, as it is after its `last`.
     """
     code = Code.of(launch.compilation)
     try:
-        with _serving(launch) as (_, worker):
+        with _serving(launch) as (gpu, worker):
             leaves = worker.copies(launch)
-            return worker.ask("study", study, code, launch.grid, leaves, timeout=_PATIENCE + seconds)
+            found = worker.ask("study", study, code, launch.grid, leaves, timeout=_PATIENCE + seconds)
+            if last:
+                _workers.pop(gpu).stop()
+                warm_up(gpu)
+            return found
     except Unavailable:
         warm_up()
         raise

@@ -31,7 +31,10 @@ class _Instruction(ctypes.Structure):
 
 
 def repeats(code: gpu.Code, launch: Callable[[gpu.Loaded], object]) -> dict[int, int]:
-    """By address, the passes through shared memory beyond those that the instruction's bytes need."""
+    """By address, the passes through shared memory beyond those that the instruction's bytes need.
+
+    CUPTI does this only once in a process.
+    """
     context, device, chip = cupti.context(), ctypes.c_uint32(cupti.device()), cupti.chip()
     signs = {
         cupti.call("SassMetricsGetProperties", chip=chip, name=ctypes.c_char_p(name), id=0, a=0, b=0).id: sign
@@ -43,7 +46,7 @@ def repeats(code: gpu.Code, launch: Callable[[gpu.Loaded], object]) -> dict[int,
         stack.callback(cupti.call, "SassMetricsUnsetConfig", device=device)
         cupti.call("SassMetricsEnable", context=context, lazily=ctypes.c_uint8(True))
         stack.callback(cupti.call, "SassMetricsDisable", context=context, dropped=0)
-        launch(stack.enter_context(gpu.loaded_afresh(code)))
+        launch(gpu.load_afresh(code))
         sizes = cupti.call("SassMetricsGetDataProperties", context=context, count=0, each=0)
         values = (_Value * (sizes.each * len(metrics)) * sizes.count)()
         records = (_Instruction * sizes.count)(

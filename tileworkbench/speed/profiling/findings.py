@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tileworkbench.display.text import counted
 
 from . import limits, sass, shares
-from .estimates import PROCESSORS
+from .estimates import L2_BYTES, PROCESSORS
 from .evidence import APPROXIMATION, SECTOR, Evidence, Site
 from .sampling import CYCLES_PER_SECOND
 
@@ -83,6 +83,11 @@ class _Launch:
             yield Finding(kind, self.sites[site], min(sum(weights.values()), 1), words)
 
 
+def _cycles(evidence: Evidence) -> float:
+    """Of all the processors that get a block; 0 if the launch was not timed."""
+    return (evidence.seconds or 0) * CYCLES_PER_SECOND * min(evidence.processors, evidence.blocks)
+
+
 def _strided(launch: _Launch) -> Iterator[Finding]:
     def message(site: int) -> str:
         traffic = launch.traffic[site]
@@ -93,8 +98,11 @@ def _strided(launch: _Launch) -> Iterator[Finding]:
             f"`{traffic.array}` that it touches, because {cause}."
         )
 
+    # A clogged L2 cache stalls warps in many ways, so sectors weigh at least their time there.
+    cycles = _cycles(launch.evidence)
+    busy = max(launch.memory, min(launch.sectors * SECTOR / L2_BYTES / cycles, 1) if cycles else 0)
     weights = {
-        site: launch.memory * traffic.sectors / launch.sectors * (1 - 1 / traffic.spread)
+        site: busy * traffic.sectors / launch.sectors * (1 - 1 / traffic.spread)
         for site, traffic in launch.traffic.items()
         if traffic.is_strided and traffic.collisions < MANY_COLLISIONS
     }
@@ -209,8 +217,7 @@ def conflict_weight(evidence: Evidence) -> float:
     """The share of the time that bank conflicts explain, if that is enough to matter. Each takes a cycle."""
     if limits.conflict_share(evidence) < MANY_CONFLICTS or not evidence.seconds:
         return 0
-    cycles = evidence.seconds * CYCLES_PER_SECOND * min(evidence.processors, evidence.blocks)
-    weight = min(evidence.counters["bank_conflicts"] / cycles, 1)
+    weight = min(evidence.counters["bank_conflicts"] / _cycles(evidence), 1)
     return weight if weight >= LEAST_WEIGHT else 0
 
 
@@ -233,6 +240,7 @@ def _symptoms(launch: _Launch) -> Iterator[Finding]:
         "memory-latency": (sass.MEMORY, "warps wait for this access, with too few others in flight."),
         "shared-memory": (sass.SHARED, "threads exchange elements through shared memory here."),
         "barriers": (sass.BARRIERS, "warps wait here for the slowest of their block."),
+        "long-code": (sass.FETCH, "warps wait for instructions, as the code does not fit in its cache."),
         "instructions": (sass.ARITHMETIC, "this line takes the largest part of the arithmetic."),
     }
     for kind, (unit, message) in messages.items():

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import torch
@@ -54,24 +54,30 @@ def gather(launch: runtime.Launch, *, count: bool, refusal: str = "") -> Gathere
     of an earlier launch, CUPTI is not tried again.
     """
     if launch.device == "cpu":
-        return _changed(_read(launch), NO_GPU)
+        readable = assembled(launch)
+        found = _estimated(launch, readable or launch.compilation)
+        return _changed(_with_code(found, launch.grid) if readable else found, NO_GPU)
     target = devices.gpu_of(launch.bound.device())
     sandbox.warm_up(target)
     timed = _timed(launch, target)
-    if refusal:
-        return _changed(_read(launch), refusal, **timed)._replace(refusal=refusal)
     study = functools.partial(_study, launch, target, timed["seconds"])
-    with ThreadPoolExecutor(1) as pool:
-        sampling = pool.submit(study, Probe.sample)
-        if target.exclusive:  # it runs on the arrays that the estimates read
-            wait([sampling])
-        found = _changed(_read(launch), **timed)
+    with ThreadPoolExecutor(1) as disassembler, ThreadPoolExecutor(1) as prober:
+        listing = disassembler.submit(assembled, launch)
+        sampling = None if refusal else prober.submit(study, Probe.sample)
+        if sampling and count:
+            counting = prober.submit(lambda: sampling.exception() or study(Probe.count))
+        if target.exclusive:  # the probes run on the arrays that the estimates read
+            prober.shutdown()
+        found = _changed(_estimated(launch, launch.compilation.final), **timed)
+    found = _with_code(found, launch.grid) if listing.result() else found
+    if not sampling:
+        return _changed(found, refusal)._replace(refusal=refusal)
     missing = "No samples were taken"
     try:
         found = _with_samples(found, sampling.result())
         missing = "No counters were read"
         if count or findings.need_counters(found.evidence):
-            found = _changed(found, counters=study(Probe.count))
+            found = _changed(found, counters=counting.result() if count else study(Probe.count))
         missing = "Bank conflicts were not counted by line"
         if findings.conflict_weight(found.evidence):
             found = _with_repeats(found, study(Probe.find_repeats))
@@ -91,7 +97,7 @@ def _study(launch: runtime.Launch, target: devices.Gpu, seconds: float, method: 
     length = len(launch.compilation.assemble().reader.code) // sass.LENGTH
     study = functools.partial(method, Probe(cupti.find(), effects_of(launch).updated, seconds, length))
     if not target.exclusive:
-        return sandbox.study_in_worker(launch, study, SLOWDOWN * seconds)
+        return sandbox.study_in_worker(launch, study, SLOWDOWN * seconds, last=method is Probe.find_repeats)
     with target.current():  # no worker can use this GPU, and no other process can disturb it
         return study(gpu.Code.of(launch.compilation), launch.grid, launch.bound)
 
@@ -118,10 +124,7 @@ def _timed(launch: runtime.Launch, target: devices.Gpu) -> dict[str, Any]:
     }
 
 
-def _read(launch: runtime.Launch) -> Gathered:
-    """What the IR and the machine code say."""
-    readable = assembled(launch)
-    compilation = readable or launch.compilation
+def _estimated(launch: runtime.Launch, compilation: Compilation) -> Gathered:
     estimated = estimate(launch, compilation)
     evidence = Evidence(
         kernel=launch.name,
@@ -134,10 +137,12 @@ def _read(launch: runtime.Launch) -> Gathered:
         flops=estimated.flops,
         notes=estimated.notes,
     )
-    found = Gathered(evidence, compilation, list(estimated.sites), {})
-    if not readable:
-        return found
-    shape, (first, *others) = compilation.launch_shape, launch.grid or (1,)
+    return Gathered(evidence, compilation, list(estimated.sites), {})
+
+
+def _with_code(found: Gathered, grid: tuple[int, ...]) -> Gathered:
+    compilation = found.compilation
+    shape, (first, *others) = compilation.launch_shape, grid or (1,)
     return _changed(
         _with_instructions(found, {}),
         blocks=-(-first // shape.blocks_per_group) * shape.cluster * math.prod(others),

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -86,6 +87,15 @@ class _Buffer:
         self.data.count = 0
 
 
+@functools.cache
+def _seen_copy(context: int, code: gpu.Code) -> gpu.Loaded:
+    """CUPTI misses a kernel that is loaded while it is off, so each is loaded once more while it is on.
+
+    The copy must stay: CUPTI would charge a later kernel at its address to this one.
+    """
+    return gpu.load_afresh(code)
+
+
 def sample(code: gpu.Code, work: Callable[[gpu.Loaded], object], seconds: float, length: int) -> Samples:
     """Samples a kernel of `length` instructions, while `work` launches it and waits for it.
 
@@ -110,16 +120,15 @@ def sample(code: gpu.Code, work: Callable[[gpu.Loaded], object], seconds: float,
             *(_Attribute(kind, 0, words) for kind, words in settings.items())
         )
         cupti.call("PCSamplingSetConfigurationAttribute", context=context, count=len(table), table=table)
-        with gpu.loaded_afresh(code) as loaded:  # CUPTI misses what is loaded while it is off
-            cupti.call("PCSamplingStart", context=context)
-            try:
-                work(loaded)
-            finally:
-                cupti.call("PCSamplingStop", context=context)
-            buffer.drain(code.symbol, counts)  # stopping has filled it, and asking for data overwrites it
-            while buffer.data.left:
-                cupti.call("PCSamplingGetData", context=context, data=ctypes.addressof(buffer.data))
-                buffer.drain(code.symbol, counts)
+        cupti.call("PCSamplingStart", context=context)
+        try:
+            work(_seen_copy(context, code))
+        finally:
+            cupti.call("PCSamplingStop", context=context)
+        buffer.drain(code.symbol, counts)  # stopping has filled it, and asking for data overwrites it
+        while buffer.data.left:
+            cupti.call("PCSamplingGetData", context=context, data=ctypes.addressof(buffer.data))
+            buffer.drain(code.symbol, counts)
     finally:
         with contextlib.suppress(cupti.Unavailable):  # it fails if starting did, and would hide the reason
             cupti.call("PCSamplingDisable", context=context)

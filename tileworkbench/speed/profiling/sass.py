@@ -5,8 +5,8 @@ import re
 LENGTH = 16
 """Bytes in an instruction, since Volta."""
 
-MEMORY, SPILLS, SHARED, TENSOR, BARRIERS, ARITHMETIC = (
-    "memory", "spills", "shared memory", "tensor cores", "barriers", "arithmetic",
+MEMORY, SPILLS, SHARED, TENSOR, BARRIERS, ARITHMETIC, FETCH = (
+    "memory", "spills", "shared memory", "tensor cores", "barriers", "arithmetic", "fetching",
 )  # fmt: skip
 _UNITS = {
     MEMORY: r"LDG|STG|LDGSTS|LD|ST|ATOMG?|REDG?|MEMBAR|ERRBAR|CCTL|L?D?G?DEPBAR|UTMA\w+|UBLK\w+|SYNCS",

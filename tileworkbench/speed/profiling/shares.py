@@ -47,6 +47,7 @@ _UNIT_OF_REASON = {
     "sleeping": sass.MEMORY,
     "barrier": sass.BARRIERS,
     "gmma": sass.TENSOR,
+    "no_instructions": sass.FETCH,
 }
 
 
