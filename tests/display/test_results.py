@@ -4,6 +4,7 @@ import pytest
 
 from tileworkbench.display import palette
 from tileworkbench.display.results import Shown, observe_results, reported
+from tileworkbench.display.text import duration
 
 
 class Result(Shown):
@@ -38,3 +39,8 @@ def test_only_the_outermost_tool_reports():
         results = [outer(), inner()]
     inner()
     assert seen == results
+
+
+def test_a_time_is_never_rounded_to_nothing():
+    times = [duration(seconds) for seconds in (1.94e-9, 5e-7, 3.18e-5, 0.2, 3)]
+    assert times == ["1.94 ns", "0.50 µs", "31.8 µs", "200 ms", "3.00 s"]

@@ -11,7 +11,7 @@ import numpy as np
 from tileworkbench.display import figures, palette
 from tileworkbench.display.figures import plain
 from tileworkbench.display.results import Shown
-from tileworkbench.display.text import duration, rate
+from tileworkbench.display.text import duration, rate, time_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +90,7 @@ def bars(timing: Timing) -> "Figure":
     rows = [(row, row.samples) for row in timing.rows if row.samples]
     figure, (axes,) = figures.new_figure(4.6, max(0.9 + 0.36 * len(rows), 2.05), caption=timing.method)
     longest, colours = max(times.high for _, times in rows), _colours(timing.rows)
-    scale, unit = (1, "s") if longest >= 1 else (1e3, "ms") if longest >= 1e-3 else (1e6, "µs")
+    scale, unit = time_unit(longest)
     for y, (row, times) in enumerate(rows):
         wrong = row.passed is False
         axes.barh(

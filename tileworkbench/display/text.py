@@ -3,8 +3,15 @@
 from collections.abc import Sequence
 
 
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The unit that suits a time, and how many of it make a second."""
+    if 0 < seconds < 1e-7:
+        return 1e9, "ns"
+    return (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+
+
 def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    scale, unit = time_unit(seconds)
     value = seconds * scale
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
 

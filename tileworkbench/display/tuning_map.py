@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tileworkbench.display import figures, palette
+from tileworkbench.display.text import time_unit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +63,7 @@ def tuning_map(
     image = axes.imshow(
         slowdown, shades.with_extremes(bad="white"), norm, aspect="auto", interpolation="none"
     )
-    scale, unit = (1, "s") if best >= 1 else (1e3, "ms") if best >= 1e-3 else (1e6, "µs")
+    scale, unit = time_unit(best)
     for (y, x), value in outcomes.items() if max(slowdown.shape) <= MOST_LABELLED else ():
         if isinstance(value, str):
             text, colour = (
