@@ -23,6 +23,10 @@ def early_pair(): e = ref(x); return run(), e
 def late_pair(): return run(), ref(x)
 class Holder:
     def reference(self): return self.t.abs()
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+settings = Settings(scale=1)
+def scaled(t, n=2): return scaled(t, n - 1) if n else settings.scale * ref(t)
 holder = Holder(); holder.t = x
 """
 
@@ -46,7 +50,7 @@ def outcome(code, watched, file=None):
     "code",
     [
         "run(); e = ref(x); c = tw.check(x, e)",
-        "run(); e = of_global(); ref(start); dims = (2, 3); torch.ones(dims); c = tw.check(x, e)",
+        "run(); e = of_global(); ref(start); dims = (2, 3); torch.ones(dims); tw.device(); c = tw.check(x, e)",
         "run(); c = tw.check(x, of_global())",
         "run(); c = tw.check(x, holder.reference())",
         "run(); e = torch.nn.ReLU()(x); c = tw.check(x, e)",
@@ -72,6 +76,8 @@ def test_a_reference_from_the_overwritten_input_fails(code, watched):
         "e = ref(x); opaque.go(); c = judge(x, e)",
         "e = ref(x)\nif run() is x: c = tw.check(x, e)",
         "run(); c = tw.check(x, of_layout())",
+        "run(); e = scaled(start); c = tw.check(x, e)",
+        "run(); c = tw.check(x, lambda: scaled(start))",
         "run(); e = ref(x); e = ref(start); c = judge(x, e)",
         "e = ref(x); run(); torch.testing.assert_close(x, e); c = tw.check(x, e)",
         "e = ref(x); run(); d = {'a': x, 'e': e}; c = tw.check(d['a'], d['e'])",

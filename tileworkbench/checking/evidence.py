@@ -8,17 +8,16 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from tileworkbench import runtime
 from tileworkbench.checking.call_site import arguments_at
 from tileworkbench.checking.effects import EFFECTS, Effects, effects_of, size_of
+from tileworkbench.checking.outputs import is_dense
 from tileworkbench.display.results import observe_results
 from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.arrays import Memory, is_tensor
 from tileworkbench.runtime.records import clock
-from tileworkbench.runtime.sandbox.snapshot import storage_span
 
 MOST_HELD, MOST_BYTES, FEWEST_HELD = 64, 1 << 30, 4
 """How many launches a cell keeps the arrays of, in order to time them, and how much memory those may take."""
@@ -118,7 +117,7 @@ class Evidence(runtime.Observer):
             effects.uninitialised = _from_empty(launch, summed, frames)
         if plan.reworks:
             values = (value for frame in frames for value in list(frame.f_locals.values()))
-            effects.older = {Memory.of(value) for value in values if _is_dense(value)}
+            effects.older = {Memory.of(value) for value in values if is_dense(value)}
 
     def after(self, launch: runtime.Launch) -> None:
         effects = effects_of(launch)
@@ -181,11 +180,6 @@ def _from_empty(launch: runtime.Launch, names: Sequence[str], frames: Sequence[t
     args = arguments_at(caller, "launch", ("stream", "grid", "kernel", "args"))[-1]
     items = {name: args.item(str(i)) for i, name in enumerate(launch.kernel.parameter_names)}
     return [name for name in names if name in items and items[name].uninitialised]
-
-
-def _is_dense(value: object) -> bool:
-    """Whether it is an array with memory of its own. Asking its type runs no code of the user's."""
-    return type(value) is np.ndarray or issubclass(type(value), torch.Tensor) and bool(storage_span(value))
 
 
 def _lives(memory: Memory) -> bool:

@@ -18,7 +18,7 @@ from tileworkbench.checking.call_site import Argument
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.checking.lineage import writes
 from tileworkbench.checking.objections import Objection
-from tileworkbench.checking.outputs import is_same, tensors_in
+from tileworkbench.checking.outputs import is_dense, is_same, tensors_in
 from tileworkbench.checking.provenance import Provenance
 from tileworkbench.checking.reach import may_launch, named_in, reached
 from tileworkbench.checking.references import depends_on
@@ -123,14 +123,11 @@ class _History:
         return False
 
     def _holders(self, site: Argument, tensors: Sequence[torch.Tensor]) -> set[str]:
-        spans = {runtime.span(each) for each in tensors}
+        """The caller's variables that begin where one of these does."""
+        starts = {runtime.span(each).start for each in tensors}
         names = {name for step in site.earlier for name in syntax.changed_by(step)} | set(site.parameters)
-        values = ((name, site.variables.get(name)) for name in names if spans)
-        return {
-            name
-            for name, value in values
-            if runtime.is_array(value) and any(runtime.span(each) in spans for each in tensors_in(value))
-        }
+        values = ((name, site.variables.get(name)) for name in names if starts)
+        return {name for name, value in values if is_dense(value) and _start(value) in starts}
 
     def _reads(self, node: ast.AST, site: Argument, wanted: set[str]) -> bool:
         """Whether an expression reads the array. The variables that it does read are `wanted` from now on."""
@@ -169,6 +166,10 @@ class _History:
         calls = [call for call in calls if syntax.called(call) not in ("check", "print")]
         values = (each for call in calls for each in reached(call, site.variables))
         return any(isinstance(each, runtime.Kernel) if makes else may_launch(each) for each in values)
+
+
+def _start(array: Any) -> int:
+    return array.data_ptr() if isinstance(array, torch.Tensor) else array.ctypes.data
 
 
 def _sources(step: ast.AST, wanted: set[str]) -> list[ast.expr]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tileworkbench import runtime
+from tileworkbench.runtime.sandbox.snapshot import storage_span
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -42,6 +43,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
             runtime.span(array)
             found.append(runtime.as_tensor(array))
     return found
+
+
+def is_dense(value: object) -> bool:
+    """Whether it is an array with memory of its own. Asking its type runs no code of the user's."""
+    return type(value) is np.ndarray or issubclass(type(value), torch.Tensor) and bool(storage_span(value))
 
 
 def is_same(a: torch.Tensor, b: torch.Tensor) -> bool:

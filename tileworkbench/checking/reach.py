@@ -14,8 +14,10 @@ from tileworkbench import runtime
 from tileworkbench.checking.outputs import tensors_in
 from tileworkbench.checking.syntax import body_of, used_parts
 
-DEEPEST_CALL = 4
+MOST_FUNCTIONS = 64
+"""How many of the user's functions are read for one expression."""
 _LIBRARIES = ("torch", "numpy", "cupy", "math", "builtins")
+_TOOLS = tuple(f"tileworkbench.{part}." for part in ("runtime", "checking", "debugger", "frontend"))
 _PLAIN_INDEX = (
     ast.Slice,
     ast.Tuple,
@@ -69,23 +71,26 @@ def _part(whole: Any, index: ast.expr, variables: Mapping[str, Any]) -> Any:
     return whole
 
 
-def reached(node: ast.AST, variables: Mapping[str, Any], depth: int = DEEPEST_CALL) -> Iterator[Any]:
+def reached(node: ast.AST, variables: Mapping[str, Any], seen: set[Any] | None = None) -> Iterator[Any]:
     """The values of variables, attributes and items. A function of the user's gives those that it uses."""
+    seen = set() if seen is None else seen
     if (value := _looked_up(node, variables)) is _ABSENT:
         for child in used_parts(node):
-            yield from reached(child, variables, depth)
+            yield from reached(child, variables, seen)
         return
     if isinstance(value, torch.nn.Module):
         yield [*value.parameters(), *value.buffers()]
         value = value.forward
     function = getattr(value, "__func__", value) if inspect.ismethod(value) else value
-    if not inspect.isfunction(function) or is_plain(function):
+    is_readable = inspect.isfunction(function) and not is_plain(function) and len(seen) < MOST_FUNCTIONS
+    if inspect.isfunction(function) and (function.__module__ or "").startswith(_TOOLS):
+        yield from [value] * (function is runtime.launch)  # the others launch only on copies
+    elif not is_readable or (body := body_of(function)) is None:
         yield value
-    elif depth and (body := body_of(function)) is not None:
-        inside = _variables_of(function, getattr(value, "__self__", _ABSENT))
-        yield from (each for part in body for each in reached(part, inside, depth - 1))
-    else:
-        yield value
+    elif (function, id(owner := getattr(value, "__self__", _ABSENT))) not in seen:
+        seen.add((function, id(owner)))
+        inside = _variables_of(function, owner)
+        yield from (each for part in body for each in reached(part, inside, seen))
 
 
 def _looked_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:

@@ -99,7 +99,10 @@ def is_tensor(value: Any) -> bool:
 def is_array(value: Any) -> bool:
     if isinstance(value, type | np.generic):
         return False
-    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    try:
+        return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    except KeyError:  # a dict that gives its items as attributes
+        return False
 
 
 def is_cupy(value: Any) -> bool:
