@@ -14,7 +14,7 @@ from ..emitter import Emitter, finish
 from ..values import Tile
 from . import arguments
 from .arguments import Shape, known
-from .arithmetic import ADD, AND, EQ, GT, LT, MAX, MIN, MUL, NE, OR, where
+from .arithmetic import ADD, AND, GE, LE, LT, MAX, MIN, MUL, NE, OR, where
 from .conversion import as_tile, cast, check_storable, coerce, common_shape, exact
 from .creation import iota
 from .declare import Function, builtin
@@ -78,7 +78,7 @@ def _identity(rule: Elementwise, dtype: DType, **modes: Any) -> Number:
         return 0.0 if attrs.get("rounding") == "negative_inf" else -0.0
     if rule is ADD or rule is MUL:
         return int(rule is MUL)
-    largest = rule is MAX or rule is GT
+    largest = rule is MAX or rule is GE
     if not dtype.is_float:
         return dtype.range[0 if largest else -1]
     return math.nan if not attrs.get("propagate_nan") else -math.inf if largest else math.inf
@@ -142,7 +142,7 @@ def _extreme(name: str, rule: Elementwise, noun: str, result: str) -> Function:
     return builtin(apply, name=name, doc=_doc(name, summary, result))
 
 
-def _position(name: str, better: Elementwise, noun: str, result: str) -> Function:
+def _position(name: str, no_worse: Elementwise, noun: str, result: str) -> Function:
     def apply(
         cx: Emitter, x: Any, /, axis: Any = None, *, keepdims: Any = False, propagate_nan: Any = False
     ) -> Tile:
@@ -153,16 +153,15 @@ def _position(name: str, better: Elementwise, noun: str, result: str) -> Functio
         along = tuple(size if i == dim else 1 for i, size in enumerate(x.shape))
         positions = with_shape(cx, iota(cx, x.shape[dim], dt.int32), along)
 
+        def as_good(a: Tile, b: Tile) -> Tile:
+            by_size, decisive = no_worse(cx, a, b), a if nan_wins else b
+            return OR(cx, by_size, NE(cx, decisive, decisive)) if x.dtype.is_float else by_size
+
         def pick(a: Tile, i: Tile, b: Tile, j: Tile) -> list[Tile]:
-            wins, ties = better(cx, a, b), EQ(cx, a, b)
-            if x.dtype.is_float:
-                a_nan, b_nan = NE(cx, a, a), NE(cx, b, b)
-                only = AND(cx, a_nan, NOT(cx, b_nan)) if nan_wins else AND(cx, b_nan, NOT(cx, a_nan))
-                wins, ties = OR(cx, wins, only), OR(cx, ties, AND(cx, a_nan, b_nan))
-            left = OR(cx, wins, AND(cx, ties, LT(cx, i, j)))
+            left = AND(cx, as_good(a, b), OR(cx, LT(cx, i, j), NOT(cx, as_good(b, a))))
             return [cx.call(where, left, a, b), cx.call(where, left, i, j)]
 
-        identities = [_identity(better, x.dtype, propagate_nan=nan_wins), 0]
+        identities = [_identity(no_worse, x.dtype, propagate_nan=nan_wins), 0]
         _, found = _combine(cx, ops.reduce, [x, positions], identities, dim, pick)
         return with_shape(cx, found, shape)
 
@@ -199,8 +198,8 @@ sum = _total("sum", ADD, "sum", "[6, 22]")
 prod = _total("prod", MUL, "product", "[0, 840]")
 max = _extreme("max", MAX, "largest", "[3, 7]")
 min = _extreme("min", MIN, "smallest", "[0, 4]")
-argmax = _position("argmax", GT, "largest", "[3, 3]")
-argmin = _position("argmin", LT, "smallest", "[0, 0]")
+argmax = _position("argmax", GE, "largest", "[3, 3]")
+argmin = _position("argmin", LE, "smallest", "[0, 0]")
 cumsum = _running("cumsum", ADD, "sum", "[[0, 1, 3, 6], [4, 9, 15, 22]]")
 cumprod = _running("cumprod", MUL, "product", "[[0, 0, 0, 0], [4, 20, 120, 840]]")
 
