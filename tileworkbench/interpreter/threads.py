@@ -53,8 +53,8 @@ def _thread_id(op: Op, batch: Batch, context: Context) -> Array:
 def _shuffle(op: Op, batch: Batch, context: Context) -> Array:
     rows = _together(op, batch, context, size := min(context.threads, WARP))
     xor = op.spec is thread_ops.shuffle_xor
-    lanes = batch.blocks ^ op["bits"] if xor else _registers(op, "thread", batch)[:, 0]
-    return _scattered(rows, _registers(op, "source", batch)[np.take_along_axis(rows, lanes[rows] % size, 1)])
+    lanes = batch.blocks[:, None] ^ op["bits"] if xor else _registers(op, "thread", batch)
+    return _scattered(rows, np.take_along_axis(_registers(op, "source", batch)[rows], lanes[rows] % size, 1))
 
 
 def _for_block(op: Op, batch: Batch, context: Context) -> None:

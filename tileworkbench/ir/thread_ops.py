@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from . import rules, types
+from . import rules, semantics, types
 from .core import Function, Op
 from .numerics import Array, from_bits, held_dtype, rounded, to_bits
 from .ops import _enum, _flag, _op
@@ -75,6 +75,10 @@ def _divide(op: Op, x: Array, divisors: Array) -> Array:
     return x / _flat(divisors).repeat(x.shape[1] // _flat(divisors).shape[1], axis=1)
 
 
+def _rows_on(op: Op, pointers: Array, stride: Array, rows: Array) -> Array:
+    return semantics.offset(op, pointers, stride.astype(np.uint32).astype(np.int64) * rows)
+
+
 def _flat_tiles(op: Op) -> None:
     found = rules.types_of(op.operands + op.results)
     require(op, all(isinstance(type, types.TileType) and len(type.shape) < 2 for type in found), "registers")
@@ -132,6 +136,8 @@ divide_runs = _op("divide_runs", None, "Divides each run of registers by one div
     "lhs rhs", _flat_tiles, numpy=_divide)
 
 # Global memory
+rows_on = _op("rows_on", None, "Moves pointers by a number of rows, which are an unsigned `stride` apart.",
+    "pointers stride rows", _flat_tiles, numpy=_rows_on, traits=Trait.ELEMENTWISE)
 load_vector = _op("load_vector", None,
     "Loads a run of registers from each pointer, which lies `skew` bytes past a multiple of the run's size.",
     "pointers mask? padding?", _vectors, Attr("skew", "int", 0), _HINTS, traits=_READS)
@@ -140,7 +146,7 @@ store_vector = _op("store_vector", None, "Stores a run of registers at each alig
     "pointers value mask?", _vectors, _HINTS, results=0, traits=_WRITES)
 
 # Between threads
-shuffle = _op("shuffle", None, "The registers of the thread of this warp that has the given number.",
+shuffle = _op("shuffle", None, "The registers of another thread of this warp: one for all, or one for each.",
     "source thread", _flat_tiles, traits=Trait.READS)
 shuffle_xor = _op("shuffle_xor", None, "The registers of the thread whose number differs in these bits.",
     "source", rules.same, Attr("bits", "int"), traits=Trait.READS)

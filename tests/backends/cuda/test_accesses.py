@@ -120,7 +120,7 @@ def test_a_loop_starts_several_loads_together(agrees, steps):
     assert any("start together" in remark.message for stage in compilation.stages for remark in stage.remarks)
 
 
-@pytest.mark.parametrize("width", [4, 512, 516, 768, 772, 1000, 1024])
+@pytest.mark.parametrize("width", [4, 512, 516, 577, 641, 768, 772, 1000, 1024])
 def test_a_short_row_skips_its_padding(agrees, width):
     @ct.kernel
     def softmax(x, out):
@@ -152,3 +152,50 @@ def test_a_second_pass_over_a_row_does_not_stay_in_the_cache(agrees):
         x = torch.randint(99, (2, width), dtype=torch.int32)
         first, _, second = agrees(centre, (2,), x, torch.zeros_like(x)).cuda.partition("ct.store(out")
         assert "_last" in second and "_last" not in first.partition("__global__")[2]
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_a_misaligned_tile_outside_its_array_is_padding(agrees, index):
+    @ct.kernel
+    def move(x, out, i):
+        ct.store(out, (0, 0), ct.load(x, (0, i), (4, 256), padding_mode=ct.PaddingMode.ZERO))
+
+    with pytest.warns(RuntimeWarning, match="wholly outside"):
+        agrees(move, (1,), torch.randn(3, 601), torch.ones(3, 256), index)
+
+
+@pytest.mark.parametrize("wide", [ct.int32, ct.int64])
+@pytest.mark.parametrize("limit", [-(1 << 31), -5, 0, 37, 700, (1 << 31) - 1])
+def test_a_mask_by_position_holds_for_any_limit(agrees, wide, limit):
+    @ct.kernel
+    def below(x, out, limit):
+        at = ct.astype(ct.bid(0) - 1, wide) * 512 + ct.arange(512, dtype=wide)
+        ct.store(out, ct.bid(0), ct.where(at < limit, ct.gather(x, at), 9.0))
+
+    agrees(below, (3,), torch.randn(801)[1:], torch.zeros(1537)[1:], limit)
+
+
+def test_rows_on_two_axes_each_take_one_step_from_the_first(agrees, count):
+    @ct.kernel
+    def move(x, out):
+        planes = ct.load(x, (0, 0, 0), (4, 32, 32), padding_mode=ct.PaddingMode.ZERO)
+        ct.store(out, (0, 0, 0), planes - ct.sum(planes))
+
+    x = torch.randint(99, (3, 29, 31), dtype=torch.int16)
+    assert count(agrees(move, (1,), x, torch.zeros_like(x)), thread_ops.rows_on)
+
+
+@pytest.mark.parametrize("stores", [False, True])
+def test_a_loop_that_only_reads_does_not_wait_for_a_label(agrees, stores):
+    @ct.kernel
+    def loss(x, labels, out):
+        chosen, total = ct.gather(x, (ct.bid(0), ct.load(labels, ct.bid(0), ()))), ct.zeros((1, 64), ct.int32)
+        for j in range(ct.cdiv(x.shape[1], 64)):
+            total += ct.load(x, (ct.bid(0), j), (1, 64))
+            if stores:
+                ct.store(x, (ct.bid(0), j), total)
+        ct.store(out, ct.bid(0), ct.sum(total) - chosen)
+
+    x, labels = torch.randint(99, (2, 192), dtype=torch.int32), torch.tensor([70, 191], dtype=torch.int32)
+    compilation = agrees(loss, (2,), x, labels, torch.zeros_like(labels))
+    assert any("after the loop" in r.message for stage in compilation.stages for r in stage.remarks) != stores

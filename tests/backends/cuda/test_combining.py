@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import tileworkbench.tile as ct
-from tileworkbench.ir import thread_ops
+from tileworkbench.ir import ops, thread_ops
 
 Size = ct.Constant[int]
 SHAPES = [(1, 1024), (4, 4096), (256, 16), (64, 64), (2, 2)]
@@ -90,3 +90,124 @@ def test_a_shared_divisor_gives_exact_quotients(agrees, count, scale):
         torch.tensor([0.0, -3.0, torch.inf]),
     )
     assert count(agrees(divide, (64,), x, divisors, torch.zeros_like(x)), thread_ops.divide_runs)
+
+
+@pytest.mark.parametrize("shared", [1, 4, 256])
+def test_quotients_of_any_bits_are_exact(agrees, count, shared):
+    @ct.kernel
+    def divide(x, divisors, out):
+        quotients = (
+            ct.load(x, (ct.bid(0), 0), (1024 // shared, shared))
+            / ct.load(divisors, ct.bid(0), (1024 // shared,))[:, None]
+        )
+        ct.store(out, (ct.bid(0), 0), ct.where(quotients == quotients, ct.bitcast(quotients, ct.int32), 0))
+
+    def numbers(size):
+        """A quarter each: any bits, ordinary numbers, those with zeros of both signs, and a wide range."""
+        bits, ordinary = torch.randint(-(1 << 31), 1 << 31, (size // 4,)).int(), torch.randn(3, size // 4)
+        ordinary[1] *= torch.rand(size // 4) < 0.9
+        ordinary[2] *= 2 ** torch.linspace(-149, 127, size // 4)
+        return torch.cat([bits.view(torch.float32), *ordinary])
+
+    x, divisors = numbers(1 << 16).repeat(4).view(-1, shared), numbers((1 << 18) // shared)
+    assert count(agrees(divide, (256,), x, divisors, torch.zeros_like(x).int()), thread_ops.divide_runs)
+
+
+def reductions(compilation):
+    return sum(op.spec is ops.reduce for op in compilation.stages[-3].function.ops)
+
+
+@pytest.mark.parametrize("axes", [None, (0, 1), (0, 3), (1, 3), (0, 2, 3)])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_a_reduction_along_several_axes_is_one(agrees, axes, keepdims):
+    @ct.kernel
+    def centre(x, out):
+        total = ct.sum(ct.load(x, (0, 0, 0, 0), (4, 8, 1, 16)), axes, keepdims=keepdims)
+        ct.store(out, 0, total.reshape((-1,)))
+
+    assert reductions(agrees(centre, (1,), whole(4, 8, 1, 16), torch.zeros(32))) == 1
+
+
+def test_reductions_stay_apart_unless_they_are_the_same_work(agrees):
+    @ct.kernel
+    def nested(x, out):
+        tile = ct.load(x, (0, 0), (8, 64))
+        ct.store(out, 0, ct.max(ct.sum(tile, 1)))
+        rows = ct.sum(tile * 2, 1)
+        ct.store(out, 1, ct.sum(rows))
+        peaks = ct.max(tile, 0)
+        ct.store(out, 2, ct.max(peaks) + ct.min(peaks))
+
+    assert reductions(agrees(nested, (1,), whole(8, 64), torch.zeros(3))) == 7
+
+
+@pytest.mark.parametrize("shape", [(4, 256), (32, 64), (8, 4096), (256, 4)])
+def test_lanes_deal_out_the_rows_that_they_share(agrees, shape):
+    @ct.kernel
+    def scale(x, out, places):
+        rows = ct.load(x, (0, 0), shape, padding_mode=ct.PaddingMode.ZERO)
+        ct.store(out, (0, 0), rows * ct.sqrt(ct.sum(rows * rows, 1, keepdims=True)))
+        ct.store(places, 0, ct.argmin(rows, 1))
+
+    x = whole(shape[0], shape[1] - 1)
+    agrees(scale, (1,), x, torch.zeros_like(x), torch.zeros(shape[0], dtype=torch.int32))
+
+
+def test_sixteen_rows_in_a_warp_take_sixteen_shuffles(agrees):
+    @ct.kernel
+    def sums(x, out):
+        ct.store(out, 0, ct.sum(ct.load(x, (0, 0), (16, 64), padding_mode=ct.PaddingMode.ZERO), 1))
+
+    function = agrees(sums, (1,), whole(16, 49), torch.zeros(16)).stages[-1].function
+    assert sum(op.result.type.size for op in function.ops if op.spec is thread_ops.shuffle_xor) <= 16
+
+
+@pytest.mark.parametrize("nan_wins", [False, True])
+@pytest.mark.parametrize("position", [ct.argmax, ct.argmin])
+def test_the_first_of_equal_elements_is_found_among_nans(agrees, position, nan_wins):
+    @ct.kernel
+    def find(x, out):
+        ct.store(out, ct.bid(0), position(ct.load(x, (ct.bid(0), 0), (1, 1024)), 1, propagate_nan=nan_wins))
+
+    x = whole(6, 1024).bfloat16()
+    x[0], x[1, :700], x[2, 5::7], x[3, 1:] = torch.nan, torch.nan, torch.nan, 0
+    agrees(find, (6,), x, torch.zeros(6, dtype=torch.int32))
+
+
+@pytest.mark.parametrize("step", [1, -1, 1 << 23])
+def test_a_tie_break_on_indices_that_fall_or_wrap_is_computed(agrees, step):
+    def first_largest(a, i, b, j):
+        left = (a > b) | ((a == b) & (i < j))
+        return ct.where(left, a, b), ct.where(left, i, j)
+
+    @ct.kernel
+    def find(x, out):
+        pairs = ct.load(x, 0, (1024,)), ct.arange(1024, dtype=ct.int32) * step
+        ct.store(out, 0, ct.reduce(pairs, 0, first_largest, (-99, 0))[1])
+
+    agrees(find, (1,), torch.ones(1024, dtype=torch.int32), torch.zeros(1, dtype=torch.int32))
+
+
+@pytest.mark.parametrize(
+    ("divisor", "divides"), [(-8.0, False), (2.0**-20, False), (2.0**127, True), (3.0, True)]
+)
+def test_only_a_power_of_two_is_divided_by_with_a_product(agrees, count, divisor, divides):
+    @ct.kernel
+    def divide(x, out):
+        ct.store(out, 0, ct.load(x, 0, (256,)) / divisor)
+
+    x = torch.randn(256) * torch.logspace(-44, 38, 256)
+    assert bool(count(agrees(divide, (1,), x, torch.zeros_like(x)), thread_ops.divide_runs)) == divides
+
+
+@pytest.mark.parametrize("nan_wins", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_narrow_maxima_and_minima_treat_nan_as_told(agrees, dtype, nan_wins):
+    @ct.kernel
+    def extremes(x, y, out):
+        a, b = ct.load(x, 0, (64,)), ct.load(y, 0, (64,))
+        ct.store(out, 0, ct.maximum(a, b, propagate_nan=nan_wins))
+        ct.store(out, 1, ct.minimum(a, b, propagate_nan=nan_wins))
+
+    numbers = torch.tensor([torch.nan, -torch.inf, -1.5, 0.0, 1e-7, 1e-39, 3.0, torch.inf], dtype=dtype)
+    agrees(extremes, (1,), numbers.repeat(8), numbers.repeat_interleave(8), torch.zeros(128, dtype=dtype))

@@ -12,7 +12,7 @@ from .source.names import entry_name
 from .source.printer import launch_shape, print_kernel
 from .target import ARCHITECTURES, number_of
 from .threads import barriers, lowering
-from .tiles import addresses, block_order, expand, trim, unroll
+from .tiles import addresses, block_order, expand, postpone, trim, unroll
 
 
 class Cuda(Backend):
@@ -23,6 +23,7 @@ class Cuda(Backend):
         block_order.PASS,
         addresses.PASS,
         unroll.PASS,
+        postpone.PASS,
         trim.PASS,
         plan.PASS,
         lowering.PASS,

@@ -77,8 +77,12 @@ def _cost(access: Op, layout: Layout, vector: Vector, steps: Steps) -> float:
     each = 2 + lines + per_sector * sectors(access, layout, vector, steps)
     if vector.skew:
         each += 20 if vector.skew == ANY_SKEW else 6
-    if pattern(access["mask"], vector.bits, steps) is Pattern.ANY:
+    kind, moves = pattern(access["mask"], vector.bits, steps), steps[access["pointers"]].steps
+    if kind is Pattern.ANY:
         each += 1 << len(vector.bits)
+    # Rows that start anywhere also end anywhere. A warp with a cut vector goes element by element as well.
+    if kind is not Pattern.CONSTANT and vector.skew == ANY_SKEW and not all(move.exact for move in moves):
+        each += 4 << len(vector.bits)
     return each * (layout.count >> len(vector.bits))
 
 

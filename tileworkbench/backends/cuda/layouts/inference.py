@@ -13,22 +13,20 @@ from operator import itemgetter
 from ....ir import Function, Op, Trait, Value, ops
 from . import fragments
 from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, vectors
-from .layout import LANE_BITS, BitMap, Layout, axis_bits, bits_below, inverse, log2
-from .relations import Tie, computed_anywhere, loop_depths, size_of, ties
+from .commuting import commutes
+from .exchanges import BARRIER, after_dealing, dealt, exchange_cost
+from .layout import LANE_BITS, BitMap, Layout, bits_below, inverse, log2
+from .relations import Tie, combined_bits, computed_anywhere, loop_depths, size_of, ties
 from .steps import Steps
 from .work import instructions
 
 _ITERATIONS = 8
 """What a loop is taken to multiply a cost by."""
-_BARRIER, _ALONG = 24, 3
+_ALONG = 3
 _REFUSED = 1e18
 
 Family = dict[Value, BitMap]
 """Each member, with the map from the first member's bits to its own."""
-
-
-def exchange_cost(source: Layout, target: Layout) -> float:
-    return 0 if source.holds(target) else _BARRIER + 2 * (source.count + target.count)
 
 
 def arrangements(order: Sequence[int], run: int, near: int, combined: set[int], threads: int) -> list[Layout]:
@@ -63,6 +61,7 @@ class Inference:
         self._products = [
             op for op in function.ops if op.spec.has(Trait.PRODUCT) and fragments.on_tensor_cores(op, target)
         ]
+        self._unordered = {op for op in function.ops if op.spec is ops.reduce and commutes(op)}
         self._ties: dict[Value, list[Tie]] = defaultdict(list)
         for tie in ties(function):
             if tie.whole not in self._free and tie.part not in self._free:
@@ -102,11 +101,7 @@ class Inference:
             for op in self.function.users.get(value, ())
             if op.spec.has(Trait.COMBINES)
         }
-        combined = {
-            inverse(bits)[bit]
-            for op, bits in combining.items()
-            for bit in axis_bits(op.operands[0].type.shape)[op["dim"]]
-        }
+        combined = {inverse(bits)[bit] for op, bits in combining.items() for bit in combined_bits(op)}
         suited = {
             op: [
                 layout.through(inverse(bits)) for layout in self._for_access(op, {bits[b] for b in combined})
@@ -137,12 +132,14 @@ class Inference:
             return total + _REFUSED * unsuited
 
         size = self._size(next(iter(family)))
+        inherited = [self._inherited(tie, value).through(inverse(family[value])) for tie, value in neighbours]
         candidates = [
             *(
                 fragments.accumulator(op, self.threads, self._by_rows()).through(inverse(bits))
                 for op, bits in products.items()
             ),
-            *(self._inherited(tie, value).through(inverse(family[value])) for tie, value in neighbours),
+            *inherited,
+            *(layout.spread() for layout in inherited),
             *(layout for layouts in suited.values() for layout in layouts),
             *(
                 layout
@@ -178,24 +175,35 @@ class Inference:
                 if (tie.part if value is tie.whole else tie.whole) in self.layouts:
                     yield tie, value
 
+    def _dealt(self, op: Op | None, layout: Layout) -> dict[int, int]:
+        return dealt(layout, combined_bits(op)) if op in self._unordered else {}
+
+    def _carried(self, tie: Tie, whole: Layout) -> Layout:
+        """The layout in which the op has the tie's part, if the whole has this one."""
+        return after_dealing(whole, self._dealt(tie.op, whole)).through(tie.bits).without(())
+
     def _inherited(self, tie: Tie, value: Value) -> Layout:
         if value is tie.part:
-            return self.layouts[tie.whole].through(tie.bits).without(())
+            return self._carried(tie, self.layouts[tie.whole])
         return self.layouts[tie.part].through(inverse(tie.bits)).completed(self._size(value))
 
     def _tie_cost(self, tie: Tie, value: Value, layout: Layout) -> float:
         whole, part = (layout if end is value else self.layouts[end] for end in (tie.whole, tie.part))
-        carried = whole.through(tie.bits).without(())
+        carried = self._carried(tie, whole)
         if tie.op and tie.op.spec is ops.reduce and any(bit and bit not in tie.bits for bit in whole.warps):
             # The warps' partial results pass through shared memory anyway, from where any layout can read.
             return self._weight(tie.op) * 2 * part.count
-        return self._weight(tie.op) * exchange_cost(part, carried)
+        makes_part = tie.op and tie.op.spec in (ops.reduce, ops.extract)
+        return self._weight(tie.op) * exchange_cost(*((carried, part) if makes_part else (part, carried)))
 
     def _combining_cost(self, op: Op, layout: Layout) -> float:
-        axis = set(axis_bits(op.operands[0].type.shape)[op["dim"]])
+        axis, taken = set(combined_bits(op)), self._dealt(op, layout)
         total, each = instructions(op) * layout.count / 2, 2 * len(op.operands) + instructions(op)
         for bit in axis & set(layout.threads):
             # A scan must go in order, so registers that come later on the axis are not yet combined.
             done = {other for other in axis if other < bit or op.spec is ops.reduce}
-            total += layout.without(done).count * each + (_BARRIER if bit in layout.warps else 0)
+            given_away = {row for lane, row in taken.items() if lane >= bit or bit in layout.warps}
+            selects = 2 * len(op.operands) * (bit in taken)
+            total += layout.without(done | given_away).count * (each + selects)
+            total += BARRIER * (bit in layout.warps)
         return total * self._weight(op)

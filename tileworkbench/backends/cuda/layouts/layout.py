@@ -30,6 +30,14 @@ def bits_in(number: int) -> list[int]:
     return [1 << k for k in range(number.bit_length()) if number >> k & 1]
 
 
+def sums(weights: Iterable[int], start: int = 0) -> list[int]:
+    """For each number from 0 up, `start` plus the weights of the bits that it has set."""
+    totals = [start]
+    for weight in weights:
+        totals += [total + weight for total in totals]
+    return totals
+
+
 def axis_bits(shape: Sequence[int]) -> list[list[int]]:
     """The bits of each axis, lowest first."""
     axes, stride = [], 1
@@ -135,6 +143,12 @@ class Layout:
         missing = [bit for bit in bits_below(size) if bit not in self.registers + self.threads]
         threads = tuple(bit or (missing.pop(0) if missing else 0) for bit in self.threads)
         return Layout((*self.without(()).registers, *missing), threads)
+
+    def spread(self) -> "Layout":
+        """With idle threads taking over the lowest bits of the registers, as far as those go."""
+        own = sorted(self.registers)
+        threads = tuple(bit or (own.pop(0) if own else 0) for bit in self.threads)
+        return replace(self.without(threads), threads=threads)
 
     def holds(self, other: "Layout") -> bool:
         """Whether every thread has all that it has in `other`, so that no element changes threads."""

@@ -5,9 +5,7 @@ from enum import IntEnum
 
 from ....ir import Op, Value, ops
 from .layout import REARRANGING, source_bits
-from .steps import ZERO, Steps
-
-_SHORT_SPAN = 1 << 30
+from .steps import SHORT_SPAN, ZERO, Steps
 
 
 class Pattern(IntEnum):
@@ -47,6 +45,6 @@ def _compared(op: Op, bits: list[int], steps: Steps) -> Pattern:
     if set(bits) <= set(walk.aligned_run(width - 1)):
         return Pattern.PREFIX if below else Pattern.RANGE
     # An index that wraps round on the way is negative at one end, so it fails an unsigned test.
-    short = width >= 32 and sum(walk.step(bit).value for bit in bits) < _SHORT_SPAN
+    short = width >= 32 and sum(walk.step(bit).value for bit in bits) < SHORT_SPAN
     checks_both_ends = below and op["signedness"] == "unsigned" and steps.ranges[limit].low >= 0
     return Pattern.RANGE if short and checks_both_ends else Pattern.ANY

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....analysis.flow import merges
 from ....ir import Block, Function, Op, Trait, Value, ops, types
 from .coalescing import is_access
-from .layout import REARRANGING, BitMap, bit_map, bits_below, inverse, source_bits
+from .layout import REARRANGING, BitMap, axis_bits, bit_map, bits_below, inverse, source_bits
 
 UNROLLED = "one-copy-per-length"
 """The rule of a loop that only stands for copies of its body, of which one runs."""
@@ -49,6 +49,11 @@ def computed_anywhere(function: Function) -> set[Value]:
         if is_computed(op) and all(operand in free or size_of(operand) == 1 for operand in op.operands):
             free.add(op.result)
     return free
+
+
+def combined_bits(op: Op) -> list[int]:
+    """The bits of the axis of a `reduce` or a `scan`, lowest first."""
+    return axis_bits(op.operands[0].type.shape)[op["dim"]]
 
 
 def reduced_bits(op: Op) -> BitMap:

@@ -14,7 +14,8 @@ from ....ir.attributes import DivBy
 from .layout import REARRANGING, bits_below, log2, source_bits
 
 _ALL_BITS = 64
-_SHORT_SPAN = 1 << 30
+SHORT_SPAN = 1 << 30
+"""An int32 that rises by less than this is negative at its end if it wraps round on the way."""
 
 
 class Low(NamedTuple):
@@ -138,7 +139,7 @@ def _widened(x: Walk, width: int, signed: bool) -> Walk:
         return x
     if width == 1:
         return Walk(UNKNOWN, tuple(step if step == ZERO else UNKNOWN for step in x.steps))
-    short = signed and width == 32 and sum(x.step(bit).value for bit in x.rising) < _SHORT_SPAN
+    short = signed and width == 32 and sum(x.step(bit).value for bit in x.rising) < SHORT_SPAN
     kept = x.rising if short else x.aligned_run(width - 1)
     steps = (step if step == ZERO or 1 << k in kept else step.up_to(width) for k, step in enumerate(x.steps))
     first = Low(x.first.value % (1 << width)) if x.first.exact and not signed else x.first

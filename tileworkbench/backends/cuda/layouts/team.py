@@ -19,6 +19,8 @@ _FULL_BLOCK = 128
 """Smaller CUDA blocks start too slowly, and too few of them fit on a processor."""
 _LARGE_BLOCK = 512
 """The most threads with which one CUDA block can load while the others on its processor store."""
+_STREAMING = 256
+"""Beyond these threads, it is better to give each more elements: all repeat the work on the scalars."""
 _CLUSTERED = 256
 """The threads of each CUDA block in a cluster, so that several of them share a processor."""
 _ACCUMULATED = 128
@@ -125,16 +127,18 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
         return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
     if last_passes(function):
         reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
-        return min(many, _LARGE_BLOCK), reason
+        return (_LARGE_BLOCK if many >= _LARGE_BLOCK else many // 2), reason
     if work.combines:
-        threads = max(work.largest // 32, min(many, _FULL_BLOCK) * work.looped)
+        threads = max(work.largest // 32, min(many // 2, _FULL_BLOCK) * work.looped)
         return threads, "the fewer threads share a row, the less they have to exchange"
     if work.looped:
         return many, "the loop keeps several iterations' loads in flight"
-    each = max(32 >> log2(work.loaded), 8) if work.in_vectors else 8
-    return min(
-        work.largest // each, max(_LARGE_BLOCK if work.in_vectors else MOST_THREADS, work.largest // 32)
-    ), "that keeps enough loads in flight to cover the memory's latency"
+    if not work.in_vectors and any(op.spec is ops.permute for op in function.ops):
+        threads = min(many, MOST_THREADS)
+    else:
+        each = max(32 >> log2(work.loaded), 8)
+        threads = min(work.largest // each, max(_STREAMING, work.largest // 32))
+    return threads, "that keeps enough loads in flight to cover the memory's latency"
 
 
 def choose_team(function: Function, steps: Steps, target: int, spills: Sequence[int]) -> Team:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ....ir import Block, Function, Op, Trait, Value, ops, thread_ops
 from ...machine_code import AssemblyLine
-from ..layouts.layout import bits_below, mapped
+from ..layouts.layout import bits_below, mapped, sums
 from .expressions import Expressions, c_type, literal, tight
 from .names import Names
 from .prelude import Prelude
@@ -106,10 +106,8 @@ class Code:
         if not isinstance(numbers, tuple):
             return []
         weights = [numbers[bit] - numbers[0] for bit in bits_below(len(numbers))]
-        sums = [numbers[0]]
-        for weight in weights:
-            sums += [total + weight for total in sums]
-        return weights if tuple(sums) == numbers and max(map(abs, sums)) < 1 << 30 else None
+        linear = tuple(sums(weights, numbers[0])) == numbers
+        return weights if linear and max(map(abs, numbers)) < 1 << 30 else None
 
     def has_variable(self, value: Value) -> bool:
         return value not in self._inline

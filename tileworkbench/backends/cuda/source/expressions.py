@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....ir import Op, OpSpec, ops, types
+from ....ir import Op, OpSpec, ops, thread_ops, types
 from ....ir.numerics import held_dtype, to_bits
 from ....ir.rounding import DIRECTED, FORMATS
 from ....ir.types import Element
@@ -122,6 +122,7 @@ class Expressions:
             ops.cmpf: self._compare_floats,
             ops.select: lambda op, *xs: "{} ? {} : {}".format(*map(tight, xs)),
             ops.offset: self._offset,
+            thread_ops.rows_on: lambda op, *xs: f"rows_on({', '.join(xs)})",
             ops.exti: self._resize,
             ops.trunci: self._resize,
             ops.ftof: self._convert_float,
@@ -254,6 +255,9 @@ class Expressions:
         ):
             opcode, type = f"{_INSTRUCTIONS[op.spec]}.rn.{element}", c_type(element)
             return f"{self.prelude.instruction(opcode, type, [type] * len(xs))}({', '.join(xs)})"
+        if op.spec in (ops.maxf, ops.minf) and self.target >= 80:
+            opcode, type = f"{op.spec.name[:3]}{'.NaN' * op['propagate_nan']}.{element}", c_type(element)
+            return f"{self.prelude.instruction(opcode, type, [type] * 2)}({', '.join(xs)})"
         held = types.f64 if op.spec is ops.fma else types.f32
         floats = [read_float(x, element) for x in xs[: 1 if op.spec is ops.powi else None]]
         result = self._wide(op, held, *floats, *xs[len(floats) :])

@@ -149,6 +149,14 @@ template <class T> INLINE T unpack(const u32* words, int i) {
   return bit_cast<T>((typename Bits<sizeof(T)>::type)word);
 }
 
+//: rows_on
+// from + rows * stride, in one instruction. NVRTC would work out each row's address from the array's start.
+template <class T> INLINE T* rows_on(T* from, u32 stride, u32 rows) {
+  u64 to;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(to) : "r"(stride), "r"(rows * (u32)sizeof(T)), "l"(__cvta_generic_to_global(from)));
+  return rows ? (T*)__cvta_global_to_generic(to) : from;
+}
+
 //: Vector
 // The alignment of this type lets one instruction move all of it.
 template <int N, class T> struct alignas(N * sizeof(T)) Vector { T at[N]; };
@@ -211,20 +219,33 @@ template <class T> INLINE T shuffle_xor(T x, int bits) {
 //: divide_any
 static __device__ __noinline__ float divide_any(float x, float divisor) { return x / divisor; }
 
-//: divide_run
-// x / divisor, correctly rounded: one reciprocal for all, and one step that corrects each quotient.
-// That step is exact only while nothing overflows or underflows. A plain division takes the other cases.
-template <int N> INLINE void divide_run(float* to, const float* x, float divisor) {
-  float largest = 0;
+//: divide_runs
+// N quotients, correctly rounded: a reciprocal for each Run of them, and one step that corrects each quotient.
+// That step is exact only while nothing overflows or underflows. Plain divisions take the other cases.
+template <int N, int Run> INLINE void divide_runs(float* to, const float* x, const float* divisors) {
+  float reciprocals[N / Run], total = -0.0f;
+  bool positive = true;
+  EACH(j, N / Run) {
+    float rough;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(divisors[j]));
+    reciprocals[j] = fmaf(rough, fmaf(-divisors[j], rough, 1.0f), rough);
+    total += fabsf(divisors[j]);
+    positive &= divisors[j] > 0;
+  }
   u32 least = ~0u;  // twice the bits of the smallest magnitude but zero, less one
-  EACH(k, N) { largest = fmaxf(largest, fabsf(x[k])); least = min(least, 2 * __float_as_uint(x[k]) - 1); }
-  if (divisor >= 0x1p-40f && divisor <= 0x1p40f && largest <= 0x1p80f && least >= 2 * __float_as_uint(0x1p-80f)) {
-    float reciprocal;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(divisor));
-    reciprocal = fmaf(reciprocal, fmaf(-divisor, reciprocal, 1.0f), reciprocal);
-    EACH(k, N) { float near = x[k] * reciprocal; to[k] = fmaf(fmaf(divisor, near, -x[k]), -reciprocal, near); }
+  EACH(k, N) {
+    total = fmaf(fabsf(x[k]), fabsf(reciprocals[k / Run]), total);
+    least = min(least, 2 * __float_as_uint(x[k]) - 1);
+  }
+  // A negative divisor makes the step lose the sign of a zero. For a shared one, the test costs less than the cure.
+  if ((Run == 1 || positive) && total <= 0x1p40f && least >= 2 * __float_as_uint(0x1p-80f)) {
+    EACH(k, N) {
+      float near = x[k] * reciprocals[k / Run];
+      to[k] = fmaf(fmaf(divisors[k / Run], near, -x[k]), -reciprocals[k / Run], near);
+      if (Run == 1) to[k] = copysignf(to[k], near);
+    }
   } else {
-    EACH(k, N) to[k] = divide_any(x[k], divisor);
+    EACH(k, N) to[k] = divide_any(x[k], divisors[k / Run]);
   }
 }
 

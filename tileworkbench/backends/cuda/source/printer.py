@@ -13,6 +13,7 @@ from ...machine_code import AssemblyLine, LaunchShape
 from ..layouts.relations import UNROLLED, made_by
 from ..threads.lowering import Threaded
 from ..threads.products import INNER_LOOP
+from ..threads.tiles import DIVIDED_TOGETHER
 from . import output
 from .code import ALIASES, Code, Register
 from .expressions import c_type, literal, number_in, read_integer, tight
@@ -247,8 +248,8 @@ class _Printer:
 
     def _shuffle(self, op: Op) -> None:
         code, width = self.code, min(self.function.team.threads, WARP)
-        x = code.at(op["source"], Register.each(op.result.type.size))
-        code.declare(self.names[op.result], op.result, f"shuffle({x}, {code.at(op['thread'])}, {width})")
+        x, lane = (code.at(each, Register.each(each.type.size)) for each in op.operands)
+        code.declare(self.names[op.result], op.result, f"shuffle({x}, {lane}, {width})")
 
     def _concat(self, op: Op) -> None:
         code, start = self.code, 0
@@ -290,11 +291,13 @@ class _Printer:
         code.declare(self.names[op.result], op.result, word)
 
     def _divide_runs(self, op: Op) -> None:
-        code, runs = self.code, op["rhs"].type.size
-        run, lhs, name = op.result.type.size // runs, code.array(op["lhs"]), self.names[op.result]
+        code, name, count = self.code, self.names[op.result], op.result.type.size
+        lhs, rhs, run = code.array(op["lhs"]), code.array(op["rhs"]), count // op["rhs"].type.size
         code.declare(name, op.result)
-        start, divisor = Register.each(runs, run), code.at(op["rhs"], Register.each(runs))
-        code.add(f"{code.each(runs)}divide_run<{run}>({name} + {start}, {lhs} + {start}, {divisor});")
+        group = min(count, DIVIDED_TOGETHER)
+        start, first = (Register.each(count // group, stride) for stride in (group, group // run))
+        call = f"divide_runs<{group}, {run}>({name} + {start}, {lhs} + {start}, {rhs} + {first});"
+        code.add(code.each(count // group) + call)
 
 
 def print_kernel(function: Threaded, target: int) -> list[AssemblyLine]:

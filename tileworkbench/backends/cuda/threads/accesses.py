@@ -4,9 +4,10 @@ from ....ir import Op, Trait, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import EVICT_FIRST, WARP, registers
 from ..layouts.coalescing import best_vector, element_bytes
-from ..layouts.layout import Layout, bits_below, everywhere
+from ..layouts.layout import Layout, bits_below, bits_in, everywhere, sums
 from ..layouts.masks import Pattern, pattern
 from ..tiles.addresses import is_tile_of_view
+from ..tiles.shapes import resized
 from .emitter import in_words, moved_type
 from .tiles import Tiles
 
@@ -18,13 +19,25 @@ def _base_pointers(tiles: Tiles, pointers: Value, layout: Layout) -> Value:
     """For a tile of a view, the thread's first pointer plus distances that are the same for all threads."""
     if not layout.registers or not is_tile_of_view(pointers, tiles.function):
         return tiles.get(pointers, layout)
-    x = tiles.splat(tiles.get(pointers, layout.with_registers()), layout.count)
-    distances = everywhere(tiles.threads).with_registers(*layout.registers)
+    held = layout.with_registers()
+    x = tiles.get(pointers, held)
     while (op := tiles.function.definitions[pointers]).spec is ops.offset:
-        if tiles.steps[op["offsets"]].varying & sum(layout.registers):
-            x = tiles.emit(ops.offset, x, tiles.get(op["offsets"], distances))
+        if along := [bit for bit in layout.registers if bit & tiles.steps[op["offsets"]].varying]:
+            more = held.with_registers(*held.registers, *along)
+            x, held = _moved_along(tiles, tiles.rearranged(x, held, more), op["offsets"], more), more
         pointers = op["pointers"]
-    return x
+    return tiles.rearranged(x, held, layout)
+
+
+def _moved_along(tiles: Tiles, x: Value, offsets: Value, layout: Layout) -> Value:
+    """Adds what the registers' own bits contribute to `offsets`, the multiples of one axis's stride."""
+    axis = bits_in(tiles.steps[offsets].varying)
+    if tiles.steps.ranges[offsets].high >> 32 >= sum(axis) // axis[0]:
+        distances = everywhere(tiles.threads).with_registers(*layout.registers)
+        return tiles.emit(ops.offset, x, tiles.get(offsets, distances))
+    stride = resized(tiles, tiles.get(offsets, everywhere(tiles.threads, axis[0])), types.i32)
+    rows = tiles.integers(sums(bit // axis[0] * (bit in axis) for bit in layout.registers))
+    return tiles.emit(thread_ops.rows_on, x, tiles.splat(stride, layout.count), rows)
 
 
 def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
@@ -34,9 +47,7 @@ def addresses(tiles: Tiles, op: Op, layout: Layout) -> Value:
     known = {bit: distance // width for bit, distance in known.items() if not distance % width}
     bases = layout.without(known)
     pointers = tiles.rearranged(_base_pointers(tiles, op["pointers"], bases), bases, layout)
-    distances = [0]
-    for bit in layout.registers:
-        distances += [distance + known.get(bit, 0) for distance in distances]
+    distances = sums(known.get(bit, 0) for bit in layout.registers)
     narrow = max(map(abs, distances)) < 1 << 31
     offsets = tiles.integers(distances, types.i32 if narrow else types.i64)
     return tiles.emit(ops.offset, pointers, offsets) if any(distances) else pointers

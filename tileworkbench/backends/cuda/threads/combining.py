@@ -7,9 +7,10 @@ from dataclasses import replace
 from ....ir import Op, Trait, Value, ops, thread_ops
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import registers
-from ..layouts.layout import LANE_BITS, Layout, axis_bits, inverse
-from ..layouts.relations import is_computed, reduced_bits
-from .commuting import commutes
+from ..layouts.commuting import commutes
+from ..layouts.exchanges import after_dealing, dealt
+from ..layouts.layout import LANE_BITS, Layout, inverse
+from ..layouts.relations import combined_bits, is_computed, reduced_bits
 from .tiles import Tiles
 
 Registers = list[Value]
@@ -18,13 +19,13 @@ Registers = list[Value]
 class _Combiner:
     def __init__(self, tiles: Tiles, op: Op) -> None:
         self.tiles, self.op = tiles, op
-        self.axis = axis_bits(op.operands[0].type.shape)[op["dim"]]
+        self.axis = combined_bits(op)
         self.commutes = commutes(op)
         self.flip = bool(op.get("reverse"))
         """Whether the element with a bit set comes first."""
 
-    def combine(self, earlier: Sequence[Value], later: Sequence[Value]) -> Registers:
-        """The body, on all registers at once."""
+    def combine(self, earlier: Sequence[Value], later: Sequence[Value], true: Sequence[Op] = ()) -> Registers:
+        """The body, on all registers at once. Its comparisons that are known to be `true` are left out."""
         tiles, body, count = self.tiles, self.op.regions[0], earlier[0].type.size
         values = dict(zip(body.args, itertools.chain(*zip(earlier, later))))
 
@@ -33,7 +34,9 @@ class _Combiner:
 
         for op in body.ops[:-1]:
             with tiles.standing_for(op):
-                if op.spec.has(Trait.ELEMENTWISE) or op.spec is ops.constant:
+                if op in true:
+                    values[op.result] = tiles.constant(True, registers(op.result.type.element, count))
+                elif op.spec.has(Trait.ELEMENTWISE) or op.spec is ops.constant:
                     type = registers(op.result.type.element, count)
                     values[op.result] = tiles.emit(op.spec, *map(get, op.operands), type=type, **op.attrs)
                 elif is_computed(op) and op.operands and op.result.type.size == 1:
@@ -46,6 +49,30 @@ class _Combiner:
                         f"A {self.op.spec.name} cannot combine with {op.spec.name}", op.loc
                     )
         return [get(value) for value in body.terminator.operands]
+
+    def tie_breaks(self, bits: Sequence[int]) -> list[Op]:
+        """The body's tests `earlier < later` that hold when `bits` have been combined up to the last.
+
+        So it is for the indices of argmax, which rise along the axis, and of which the body picks one.
+        """
+        body, steps, found = self.op.regions[0], self.tiles.steps, []
+        for k, (x, result) in enumerate(zip(self.op.operands, body.terminator.operands)):
+            pair, pick = body.args[2 * k : 2 * k + 2], self.tiles.function.definitions.get(result)
+            if (
+                x.type.element.is_float
+                or not pick
+                or pick.spec is not ops.select
+                or set(pick.operands[1:]) != set(pair)
+            ):
+                continue
+            *below, last = (steps[x].step(bit).value for bit in bits)
+            if set(bits) <= set(steps[x].aligned_run(x.type.element.bits - 1)) and sum(below) < last:
+                found += [
+                    op
+                    for op in body.ops
+                    if op.spec is ops.cmpi and op.operands == pair and op["predicate"] == "less_than"
+                ]
+        return found
 
     def halves(self, xs: Registers, layout: Layout, bit: int) -> tuple[Registers, Registers]:
         """The earlier and the later registers along a bit."""
@@ -82,6 +109,12 @@ class _Combiner:
         first = self.comes_first(k)
         return self.combine(self.choose(first, xs, others), self.choose(first, others, xs))
 
+    def deal(self, xs: Registers, layout: Layout, bit: int, row: int) -> tuple[Registers, Layout]:
+        """Combines along a bit of the lanes. Each keeps only its half along the register bit `row`."""
+        (low, high), first = self.halves(xs, layout, row), self.comes_first(layout.threads.index(bit))
+        others = self.partners(self.choose(first, high, low), layout, bit)
+        return self.combine(self.choose(first, low, high), others), after_dealing(layout, {bit: row})
+
     def step(self, xs: Registers, layout: Layout, bit: int) -> tuple[Registers, Layout, Registers]:
         """Combines along one bit. Also gives the earlier halves, or what the partner thread held."""
         if bit in layout.registers:
@@ -96,6 +129,14 @@ def reduce(tiles: Tiles, op: Op) -> None:
     combiner, to_result = _Combiner(tiles, op), reduced_bits(op)
     layout = _layout(tiles, op)
     xs, left = [tiles.get(x, layout) for x in op.operands], list(combiner.axis)
+    if combiner.commutes:
+        own, taken = [bit for bit in left if bit in layout.registers], dealt(layout, left)
+        for k, bit in enumerate(own, 1):
+            xs = combiner.combine(*combiner.halves(xs, layout, bit), combiner.tie_breaks(own[:k]))
+            layout = layout.without([bit])
+        for bit, row in taken.items():
+            xs, layout = combiner.deal(xs, layout, bit, row)
+        left = [bit for bit in left if bit not in own and bit not in taken]
     while left:
         if combiner.commutes:
             left.sort(key=lambda bit: (bit not in layout.registers, bit in layout.warps, -bit))

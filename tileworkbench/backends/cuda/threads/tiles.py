@@ -10,17 +10,22 @@ from ....ir import Block, Op, Value, ops, thread_ops, types
 from ....ir.thread_ops import WARP, registers
 from ....ir.types import bytes_of
 from ....passes import Context
-from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, source_bits
+from ..layouts.exchanges import Way, way
+from ..layouts.layout import REARRANGING, BitMap, Layout, bits_in, everywhere, log2, source_bits, sums
+from ..layouts.masks import Pattern, pattern
 from ..layouts.plan import Planned
 from ..layouts.relations import computed_anywhere, loop_depths
+from ..layouts.steps import SHORT_SPAN
 from ..layouts.streams import last_passes
 from ..target import number_of, shared_limit
+from ..tiles.shapes import resized
 from .emitter import Emitter
 from .shared import Buffer, Shared
 
 _MOST_EXCHANGED = 32 << 10
 """A larger tile goes through shared memory in parts, so that several blocks still fit on a processor."""
-_LONGEST_RUN = 3
+DIVIDED_TOGETHER = 8
+"""The quotients that share one test for numbers that are too large or too small for the quick way."""
 
 
 class Held(NamedTuple):
@@ -123,13 +128,39 @@ class Tiles(Emitter):
                 return self.emit(thread_ops.lookup, self.positions(layout), type=type, value=op["value"])
             if op.spec is ops.divf and (quotients := self._divide_runs(op, layout)):
                 return quotients
+            if op.spec is ops.cmpi and (mask := self._compare_distances(op, layout)):
+                return mask
             return self.emit(op.spec, *(self.get(x, layout) for x in op.operands), type=type, **op.attrs)
 
+    def _compare_distances(self, op: Op, layout: Layout) -> Value | None:
+        """`first + distance < limit` as `distance < limit - first`, with no add for each register."""
+        bits, walk = layout.registers, self.steps[op["lhs"]]
+        plain = op["predicate"] == "less_than" and op["lhs"].type.element.bits >= 32
+        if len(bits) < 2 or not plain or (layout.origin | self.steps[op["rhs"]].varying) & sum(bits):
+            return None
+        distances = sums(walk.step(bit).value for bit in bits)
+        if pattern(op.result, bits, self.steps) is not Pattern.PREFIX or distances[-1] >= SHORT_SPAN:
+            return None
+        first, limit = (self.get(x, layout.with_registers()) for x in op.operands)
+        begins, rest = (
+            self.emit(ops.cmpi, first, limit, type=types.tile(types.i1), **op.attrs),
+            self.emit(ops.subi, limit, first),
+        )
+        left = self.select(begins, rest, self.constant(0, rest.type))
+        if left.type.element.bits > 32:
+            left = resized(
+                self, self.with_number(ops.mini, left, SHORT_SPAN, signedness="unsigned"), types.i32
+            )
+        return self.compare(
+            "less_than", self.integers(distances), self.splat(left, layout.count), signedness="unsigned"
+        )
+
     def _divide_runs(self, op: Op, layout: Layout) -> Value | None:
-        """A divisor that several registers share needs its reciprocal only once."""
-        run = [bit for bit in layout.registers if not bit & self.steps[op["rhs"]].varying][:_LONGEST_RUN]
+        """A shared divisor needs its reciprocal only once. NVRTC's own division is also slow for a zero."""
+        shared = [bit for bit in layout.registers if not bit & self.steps[op["rhs"]].varying]
+        run = shared[: log2(DIVIDED_TOGETHER)] if len(shared) > 1 else []
         plain = op.result.type.element is types.f32 and op.attrs == op.spec.defaults
-        if len(run) < 2 or not plain or self.context.fast_math:
+        if layout.count < 4 or not self.steps[op["lhs"]].varying or not plain or self.context.fast_math:
             return None
         ordered = layout.leading(run)
         lhs, rhs = self.get(op["lhs"], ordered), self.get(op["rhs"], layout.without(run))
@@ -139,21 +170,14 @@ class Tiles(Emitter):
         """The registers of `wanted`, from those of a layout with the whole tile, by the cheapest way."""
         if 0 in held.registers:
             x, held = self.rearranged(x, held, held.without(())), held.without(())
-        if held.holds(wanted):
-            return self.rearranged(x, held, wanted)
-        differing = [k for k, (have, want) in enumerate(zip(held.threads, wanted.threads)) if have != want]
-        if differing and all(not held.threads[k] and wanted.threads[k] in held.registers for k in differing):
-            for k in differing:
-                x, held = self._halved(x, held, k, wanted.threads[k])
-            return self.rearranged(x, held, wanted)
-        kept = all(have in (0, want) for have, want in zip(held.warps, wanted.warps))
-        if (
-            kept
-            and not set(wanted.threads) & set(held.registers)
-            and set(wanted.registers) <= set(held.registers)
-        ):
+        if (cheapest := way(held, wanted)) is Way.SHARED:
+            return self._through_shared(x, type, held, wanted)
+        if cheapest is Way.SHUFFLES:
             return self._shuffled(x, held, wanted)
-        return self._through_shared(x, type, held, wanted)
+        for k, (have, want) in enumerate(zip(held.threads, wanted.threads)):
+            if have != want:
+                x, held = self._halved(x, held, k, want)
+        return self.rearranged(x, held, wanted)
 
     def _halved(self, x: Value, held: Layout, k: int, bit: int) -> tuple[Value, Layout]:
         """Threads that held the same registers each keep the half that bit k of their number names."""
@@ -163,9 +187,9 @@ class Tiles(Emitter):
         return mine, replace(low, threads=(*held.threads[:k], bit, *held.threads[k + 1 :]))
 
     def _shuffled(self, x: Value, held: Layout, wanted: Layout) -> Value:
-        """Each register comes from the same register of another lane."""
         lane_of = {bit: 1 << k for k, bit in enumerate(held.lanes) if bit}
-        source = self.positions(wanted.with_registers(), lane_of)
+        by_register = any(bit in lane_of for bit in wanted.registers)
+        source = self.positions(wanted if by_register else wanted.with_registers(), lane_of)
         self.context.choice(self.parents[0], "Elements change lanes here, by warp shuffles")
         picked = self.rearranged(x, held, wanted)
         return self.emit(thread_ops.shuffle, picked, source)

@@ -69,29 +69,31 @@ def _axes(view: Value, rewriter: Rewriter) -> list[_Axis]:
     ]
 
 
+def _tiles(size: Value, step: int, rewriter: Rewriter) -> Value:
+    """How many tiles start inside an axis."""
+    padded = rewriter.emit(ops.addi, size, rewriter.constant(step - 1, size.type))
+    return rewriter.emit(ops.divi, padded, rewriter.constant(step, size.type), signedness="unsigned")
+
+
 @rule(ops.get_tensor_shape, ops.get_index_space_shape)
 def count_tiles(op: Op, rewriter: Rewriter) -> Replacement:
     rewriter.note("")
-    counts = []
-    for axis, result in zip(_axes(op["source"], rewriter), op.results):
-        padded = rewriter.emit(ops.addi, axis.size, rewriter.constant(axis.step - 1, _WIDE))
-        tiles = rewriter.emit(ops.divi, padded, rewriter.constant(axis.step, _WIDE), signedness="unsigned")
-        counts.append(resized(rewriter, tiles, result.type.element))
-    return counts
+    return [
+        resized(rewriter, _tiles(axis.size, axis.step, rewriter), result.type.element)
+        for axis, result in zip(_axes(op["source"], rewriter), op.results)
+    ]
 
 
-def _inside(start: Value | None, axis: _Axis, narrow: bool, rewriter: Rewriter) -> Value:
-    """Which of a tile's positions along an axis lie in the array. A tile that starts outside has none.
-
-    `start` is None for the first tile.
-    """
-    zero, left = rewriter.constant(0, _WIDE), axis.size
-    if start is not None:
-        begins = rewriter.compare("less_than", start, axis.size, signedness="unsigned")
+def _inside(index: Value, start: Value, axis: _Axis, rewriter: Rewriter) -> Value:
+    """Which of a tile's positions along an axis lie in the array. A tile that starts outside has none."""
+    left = size = resized(rewriter, axis.size, start.type.element)
+    if rewriter.number(index) != 0:
+        index, tiles = resized(rewriter, index, start.type.element), _tiles(size, axis.step, rewriter)
+        begins = rewriter.compare("less_than", index, tiles, signedness="unsigned")
         if axis.extent == 1:
             return begins
-        left = rewriter.select(begins, rewriter.emit(ops.subi, axis.size, start), zero)
-    if not narrow:
+        left = rewriter.select(begins, rewriter.emit(ops.subi, size, start), rewriter.constant(0, size.type))
+    if left.type == _WIDE:
         left = rewriter.emit(ops.mini, left, rewriter.constant(axis.extent, _WIDE))
     limits = stretched(rewriter, resized(rewriter, left, types.i32), (axis.extent,))
     return rewriter.compare("less_than", counting(rewriter, axis.extent), limits)
@@ -103,14 +105,21 @@ def _pointers(op: Op, base: Value, axes: list[_Axis], rewriter: Rewriter) -> tup
         size is None or size < 1 << 31 for size in maker.result.type.shape
     )
     sparse = isinstance(op["view"].type, types.GatherScatterView)
-    terms, mask = [], None
+    terms, mask, corner = [], None, rewriter.constant(0, _WIDE)
     for k, (axis, index) in enumerate(zip(axes, op["index"])):
-        start, flat = resized(rewriter, index, types.i64), (axis.extent,)
+        start = first = resized(
+            rewriter,
+            index,
+            types.i32 if narrow and not sparse and index.type.element.bits <= 32 else types.i64,
+        )
+        flat = (axis.extent,)
         if not sparse:
-            start = rewriter.emit(ops.muli, start, rewriter.constant(axis.step, _WIDE))
+            # Where this wraps round, the tile is outside the array, and its addresses are not used.
+            first = rewriter.emit(ops.muli, start, rewriter.constant(axis.step, start.type))
+            start = resized(rewriter, first, types.i64, "unsigned")
         positions = start if index.type.shape else counting(rewriter, axis.extent, types.i64)
         if not index.type.shape:
-            base = rewriter.emit(ops.offset, base, rewriter.emit(ops.muli, start, axis.stride))
+            corner = rewriter.emit(ops.addi, corner, rewriter.emit(ops.muli, start, axis.stride))
         if axis.extent > 1 or index.type.shape:
             moves = rewriter.emit(ops.muli, positions, stretched(rewriter, axis.stride, flat))
             terms.append(stretched(rewriter, moves, shape, k))
@@ -122,9 +131,9 @@ def _pointers(op: Op, base: Value, axes: list[_Axis], rewriter: Rewriter) -> tup
         elif op["inbounds"] and op["inbounds"][k]:
             continue
         else:
-            inside = _inside(None if rewriter.number(index) == 0 else start, axis, narrow, rewriter)
+            inside = _inside(index, first, axis, rewriter)
         mask = both(rewriter, mask, stretched(rewriter, inside, shape, k))
-    pointers = stretched(rewriter, base, shape)
+    pointers = stretched(rewriter, rewriter.emit(ops.offset, base, corner), shape)
     for term in terms:
         pointers = rewriter.emit(ops.offset, pointers, term)
     return pointers, mask

@@ -1,11 +1,13 @@
 """Writes the ops that have no form of their own on threads in terms of those that have."""
 
+import math
 from functools import cache
 
 from ....analysis.ranges import Ranges
 from ....ir import Function, Op, OpSpec, Value, ops, types
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
+from .reductions import reduce_axes_together, reduce_one_element
 from .shapes import as_floats, both, counting, join_bits, reshaped, split_bits, stretched
 
 
@@ -79,12 +81,15 @@ def divide_in_float32(op: Op, rewriter: Rewriter) -> Replacement:
     return as_floats(rewriter, quotient, op.result.type.element)
 
 
-@rule(ops.reduce)
-def reduce_one_element(op: Op, rewriter: Rewriter) -> Replacement:
-    """There is nothing to combine along an axis of size 1"""
-    if op.operands[0].type.shape[op["dim"]] > 1:
+@rule(ops.divf)
+def divide_by_power_of_two(op: Op, rewriter: Rewriter) -> Replacement:
+    """The divisor is a power of two, so a product gives the same result"""
+    divisor, type = rewriter.number(op["rhs"]), op.result.type
+    if divisor is None or abs(math.frexp(divisor)[0]) != 0.5 or not 2**-100 < abs(divisor) < 2**100:
         return None
-    return [reshaped(rewriter, x, op.result.type.shape) for x in op.operands]
+    if type.element.bits < 32 or op.attrs != op.spec.defaults:
+        return None
+    return rewriter.emit(ops.mulf, op["lhs"], rewriter.constant(1 / divisor, type))
 
 
 def _made(value: Value, spec: OpSpec, rewriter: Rewriter, **fields: object) -> Op | None:
@@ -117,7 +122,8 @@ def expand(function: Function, context: Context) -> Function:
         return rewriter.emit(ops.modi, *division.operands) if found else None
 
     rules = [repack_by_shifts, insert_by_select, widen_product, scale_operands, divide_in_float32]
-    return rewrite(function, [*rules, reduce_one_element, recognise_modulo], context.remarks)
+    rules += [divide_by_power_of_two, reduce_one_element, reduce_axes_together, recognise_modulo]
+    return rewrite(function, rules, context.remarks)
 
 
 PASS = Pass("expand", "Writes packing, inserting and the rarer products with simpler ops.", expand)

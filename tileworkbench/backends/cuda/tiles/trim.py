@@ -9,7 +9,7 @@ from ....ir import Block, Builder, Function, Op, Trait, Value, ops, types
 from ....ir.edit import with_body
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
-from ..layouts.coalescing import best_vector, by_distance, is_access
+from ..layouts.coalescing import by_distance, is_access
 from ..layouts.layout import REARRANGING, bits_below
 from ..layouts.plan import plan
 from ..layouts.relations import UNROLLED
@@ -18,6 +18,8 @@ from ..layouts.work import HEAVY, instructions_per_element
 from .shapes import resized, stretched
 
 _MOST_CHUNKS = 8
+_MOST_COPIED = 80
+"""With more instructions for each element, the copies take too long to compile."""
 _INDEX = types.tile(types.i32)
 
 
@@ -47,8 +49,7 @@ def _chunks(function: Function, context: Context, length: int) -> int:
     planned = plan(function, context)
     access = max(filter(is_access, function.ops), key=lambda op: op["pointers"].type.size)
     layout, row = planned.layouts.get(access.results[-1]), by_distance(access, planned.steps)
-    # With an access for each element, the copies are so long that they cost more than they save.
-    if layout is None or not best_vector(access, layout, planned.steps)[1].bits:
+    if layout is None:
         return 1
     chunks = 1
     for bit in reversed(row[: len(bits_below(length))]):
@@ -65,7 +66,7 @@ def trim(function: Function, context: Context) -> Function:
     tests = _row_tests(function, Steps(function))
     length = max((length for _, length in tests.values()), default=0)
     tests = {op: test for op, test in tests.items() if test[1] == length}
-    if not tests or instructions_per_element(function, length) < HEAVY:
+    if not tests or not HEAVY <= instructions_per_element(function, length) <= _MOST_COPIED:
         return function
     if (chunks := _chunks(function, context, length)) < 4:
         return function

@@ -34,15 +34,21 @@ def _results(body: Block, arguments: list[Array]) -> list[Array]:
     return [values[value] for value in body.terminator.operands]
 
 
+def only_op(body: Block) -> Op | None:
+    """The commutative op that is all of a body."""
+    first, end = body.ops[0], body.terminator
+    alone = len(body.ops) == 2 and set(first.operands) == set(body.args) and end.operands == first.results
+    return first if alone and first.spec.has(Trait.COMMUTATIVE) else None
+
+
 def commutes(op: Op) -> bool:
     """A body that only compares, as that of argmax, depends on nothing but the order of its arguments.
 
     Trying every order then proves it.
     """
     body = op.regions[0]
-    *inner, end = body.ops
-    if len(inner) == 1 and inner[0].spec.has(Trait.COMMUTATIVE) and set(inner[0].operands) == set(body.args):
-        return end.operands == inner[0].results
+    if only_op(body):
+        return True
     if not _only_compares(body):
         return False
     samples = [(0, 1, math.nan) if x.type.element.is_float else (0, 1, -1, -2) for x in body.args]
