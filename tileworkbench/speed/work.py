@@ -2,14 +2,17 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import torch
 
 from tileworkbench import runtime
+from tileworkbench.analysis.outline import Access
 from tileworkbench.checking.effects import effects_of, size_of
 from tileworkbench.ir import types
+from tileworkbench.runtime.arrays import merged_spans
 from tileworkbench.speed.timer import time_calls
 
 _UNITS = {types.f16: "float16", types.tf32: "TF32", types.f32: "float32", types.f64: "float64"}
@@ -29,16 +32,29 @@ class Work:
     exact: bool = True
 
 
+def least_bytes(launch: runtime.Launch, asked: Mapping[str, float]) -> float:
+    """What must move of the bytes `asked` of each array: no byte twice, even where arrays overlap."""
+    arrays = {name: launch.arrays[name] for name in asked}
+    sizes = {name: min(asked[name], size_of(array) * array.itemsize) for name, array in arrays.items()}
+    return sum(
+        min(len(span), sum(sizes[name] for name, array in arrays.items() if array.span.start in span))
+        for span in merged_spans(list(arrays.values()))
+    )
+
+
+def _bytes(accesses: Iterable[Access]) -> float:
+    return sum(access.elements * max(access.element.bits, 4) / 8 for access in accesses)
+
+
 def work_of(launches: Sequence[runtime.Launch]) -> Work:
     moved, matrix = 0.0, Counter[types.Scalar]()
     outlines = [effects_of(launch).outline for launch in launches]
     for launch, outline in zip(launches, outlines):
         matrix.update(outline.matrix_flops)
-        for name, array in launch.arrays.items():
-            size = min(size_of(array) * array.itemsize, len(array.span))
-            accesses = effects_of(launch).accesses(name)
-            for chosen in ([a for a in accesses if a.reads], [a for a in accesses if a.writes]):
-                moved += min(sum(a.elements * max(a.element.bits, 4) / 8 for a in chosen), size)
+        for way in map(attrgetter, ("reads", "writes")):
+            asked = {name: _bytes(filter(way, effects_of(launch).accesses(name))) for name in launch.arrays}
+            # An access to a list is asked of each item that it may reach, but happens once.
+            moved += min(least_bytes(launch, asked), _bytes(filter(way, outline.accesses)))
     exact = all(outline.exact for outline in outlines)
     if not matrix:
         return Work(moved, sum(outline.vector_flops for outline in outlines), "float32", exact)

@@ -278,3 +278,24 @@ def test_a_change_of_globals_is_given_as_the_reason_for_no_profile():
 
     with pytest.raises(ValueError, match="globals that the kernel reads have changed"):
         tw.profile(host)
+
+
+def test_an_array_that_is_given_twice_is_read_once():
+    @ct.kernel
+    def add(x, y, out):
+        ct.store(out, ct.bid(0), ct.load(x, ct.bid(0), (64,)) + ct.load(y, ct.bid(0), (64,)))
+
+    x, out = torch.ones(512), torch.empty(256)
+    assert tw.profile(add, (4,), (x[:256], x[:256], out)).slowest.bytes == 2 * out.nbytes
+    assert tw.profile(add, (4,), (x[:256], x[256:], out)).slowest.bytes == 3 * out.nbytes
+    assert tw.profile(add, (4,), (x[::2], x[1::2], out)).slowest.bytes == 3 * out.nbytes
+
+
+def test_a_load_from_a_list_counts_once():
+    @ct.kernel
+    def pick(rows, out):
+        ct.store(out, ct.bid(0), ct.load(rows[ct.bid(0)], 0, (64,)))
+
+    rows, out = [torch.ones(1024) for _ in range(4)], torch.empty(256)
+    table = 16 * len(rows)  # of addresses and lengths
+    assert tw.profile(pick, (4,), (rows, out)).slowest.bytes == 2 * out.nbytes + table

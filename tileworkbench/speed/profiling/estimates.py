@@ -22,7 +22,7 @@ from tileworkbench.ir import Function, Loc, Op, Trait, Value, ops, types
 from tileworkbench.runtime import sandbox
 from tileworkbench.runtime.arrays import Array
 from tileworkbench.runtime.specialise import ALIGNMENT
-from tileworkbench.speed.work import work_of
+from tileworkbench.speed.work import least_bytes, work_of
 
 from .evidence import APPROXIMATION, ENTRY, SECTOR, Site, Traffic
 
@@ -245,14 +245,13 @@ def stays_inside(found: Outline) -> bool:
     )
 
 
-def _least_bytes(launch: runtime.Launch, sites: Mapping[Loc, Site]) -> float:
-    """No array need be read twice, or written twice."""
-    moved: dict[tuple[str, str], float] = defaultdict(float)
+def _watched_bytes(launch: runtime.Launch, sites: Mapping[Loc, Site]) -> float:
+    asked: dict[str, dict[str, float]] = {"load": defaultdict(float), "store": defaultdict(float)}
     for site in sites.values():
         if traffic := site.traffic:
-            for way in ("load", "store") if traffic.verb == "atomic" else (traffic.verb,):
-                moved[traffic.array, way] += traffic.bytes
-    return sum(min(count, len(launch.arrays[name].span)) for (name, _), count in moved.items())
+            for way in asked if traffic.verb == "atomic" else (traffic.verb,):
+                asked[way][traffic.array] += traffic.bytes
+    return sum(least_bytes(launch, each) for each in asked.values())
 
 
 def estimate(launch: runtime.Launch, compilation: Compilation) -> Estimate:
@@ -262,7 +261,7 @@ def estimate(launch: runtime.Launch, compilation: Compilation) -> Estimate:
     sites = _sites(launch, compilation, seen, runs)
     return Estimate(
         sites,
-        work_of([launch]).bytes if found.exact else _least_bytes(launch, sites),
+        work_of([launch]).bytes if found.exact else _watched_bytes(launch, sites),
         sum(count * _flops(op) for op, count in runs.items() if op.spec in _PRODUCTS),
         [DATA_DECIDE] * (not found.exact) + [OUTSIDE] * (not stays_inside(found)),
     )
