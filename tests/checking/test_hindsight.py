@@ -50,7 +50,7 @@ def outcome(code, watched, file=None):
     "code",
     [
         "run(); e = ref(x); c = tw.check(x, e)",
-        "run(); e = of_global(); ref(start); dims = (2, 3); torch.ones(dims); tw.device(); c = tw.check(x, e)",
+        "run(); e = of_global(); ref(start); d = (2, 3); torch.ones(d); tw.device(); c = tw.check(x, e)",
         "run(); c = tw.check(x, of_global())",
         "run(); c = tw.check(x, holder.reference())",
         "run(); e = torch.nn.ReLU()(x); c = tw.check(x, e)",

@@ -81,7 +81,7 @@ def reached(node: ast.AST, variables: Mapping[str, Any], seen: set[Any] | None =
     if isinstance(value, torch.nn.Module):
         yield [*value.parameters(), *value.buffers()]
         value = value.forward
-    function = getattr(value, "__func__", value) if inspect.ismethod(value) else value
+    function: Any = value.__func__ if inspect.ismethod(value) else value
     is_readable = inspect.isfunction(function) and not is_plain(function) and len(seen) < MOST_FUNCTIONS
     if inspect.isfunction(function) and (function.__module__ or "").startswith(_TOOLS):
         yield from [value] * (function is runtime.launch)  # the others launch only on copies

@@ -153,7 +153,7 @@ def _position(name: str, no_worse: Elementwise, noun: str, result: str) -> Funct
         along = tuple(size if i == dim else 1 for i, size in enumerate(x.shape))
         positions = with_shape(cx, iota(cx, x.shape[dim], dt.int32), along)
 
-        def as_good(a: Tile, b: Tile) -> Tile:
+        def as_good(a: Tile, b: Tile) -> Tile | Number:
             by_size, decisive = no_worse(cx, a, b), a if nan_wins else b
             return OR(cx, by_size, NE(cx, decisive, decisive)) if x.dtype.is_float else by_size
 
