@@ -12,14 +12,15 @@ def benchmarks(monkeypatch):
     return importlib.import_module
 
 
-def test_everyday_kernels_match_torch_on_the_interpreter(benchmarks):
-    everyday = benchmarks("gpu_sets.everyday")
+@pytest.mark.parametrize("name", ["everyday", "everyday_more", "unseen"])
+def test_everyday_kernels_match_torch_on_the_interpreter(benchmarks, name):
+    everyday = benchmarks(f"gpu_sets.{name}")
     for case in everyday.cases():
         inputs = case.make_inputs("cpu")
         actual, expected = case.run(everyday, inputs), case.reference(*inputs)
         assert case.share_of_tolerance(actual, expected) <= 1, case.name
         first = benchmarks("gpu_cases").tensors(actual)[0].view(-1)
-        first[-1] = -100 if first[-1] > 0 else 100
+        first[-1] = -100 if first[-1].item() > 0 else 100
         assert case.share_of_tolerance(actual, expected) > 1, case.name
 
 
