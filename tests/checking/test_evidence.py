@@ -458,7 +458,16 @@ def test_a_cell_sees_sums_into_empty_memory_inside_a_function(kernels, randn):
         ct.launch(None, (4,), kernels.atomic_total, (x, total, 16))
         return total
 
+    def by_branch(x, split):
+        if split:
+            total = x.new_zeros(1)
+        else:
+            total = new_empty(x)
+        ct.launch(None, (4,), kernels.atomic_total, (x, total, 16))
+        return total
+
     x = randn(64)
     with cell():
+        assert tw.check(by_branch(x, True), lambda: x.sum()).status == "passed"
         assert tw.check(by_luck(x), lambda: x.sum()).doubts == ["sums into memory that was not zeroed"]
         assert tw.check(cleared(x), lambda: x.sum()).status == "passed"

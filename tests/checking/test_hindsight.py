@@ -21,6 +21,10 @@ def of_layout(): return ref(start).view(x.shape).to(x.dtype)
 def judge(ours, theirs): return tw.check(ours, theirs)
 def early_pair(): e = ref(x); return run(), e
 def late_pair(): return run(), ref(x)
+def either(tiled): return run() if tiled else ref(start)
+def shadowing():
+    def inner(x): return x.abs()
+    return torch.stack([inner(x) for x in start])
 class Holder:
     def reference(self): return self.t.abs()
 class Settings(dict):
@@ -60,6 +64,8 @@ def outcome(code, watched, file=None):
         "run(); copy = x.clone(); c = tw.check(x, lambda: ref(copy))",
         "run(); y = x.clone(); c = tw.check(y, lambda: ref(y))",
         "run(); c = judge(x, ref(x))",
+        "run(); e = torch.stack([x.abs() for x in x]); c = tw.check(x, e)",
+        "run(); e = (lambda x=x: x.abs())(); c = tw.check(x, e)",
         "run(); e = ref(x[:32]); c = judge(theirs=e, ours=x[:32])",
     ],
 )
@@ -76,6 +82,9 @@ def test_a_reference_from_the_overwritten_input_fails(code, watched):
         "e = ref(x); opaque.go(); c = judge(x, e)",
         "e = ref(x)\nif run() is x: c = tw.check(x, e)",
         "run(); c = tw.check(x, of_layout())",
+        "run(); c = tw.check(x, shadowing())",
+        "run(); e = torch.stack([x.abs() for x in start]); c = tw.check(x, e)",
+        "run(); e = x.clone(); e.copy_(ref(start)); c = tw.check(x, e)",
         "run(); e = scaled(start); c = tw.check(x, e)",
         "run(); c = tw.check(x, lambda: scaled(start))",
         "run(); e = ref(x); e = ref(start); c = judge(x, e)",
@@ -88,6 +97,11 @@ def test_a_reference_from_the_overwritten_input_fails(code, watched):
 )
 def test_a_reference_from_before_the_launch_passes(code, watched):
     assert outcome(code, watched) == ""
+
+
+def test_a_function_that_may_not_have_read_the_output_does_not_fail():
+    assert outcome("a = either(True); e = either(False); c = tw.check(a, e)", True) == UNPLACED
+    assert outcome("a = either(True); c = tw.check(a, lambda: either(False))", True) == ""
 
 
 def test_a_value_of_unknown_age_is_suspect():

@@ -7,6 +7,7 @@ import torch
 
 import tileworkbench as tw
 import tileworkbench.tile as ct
+from tileworkbench import checking
 
 FAR = "an error far above torch's own"
 
@@ -183,6 +184,22 @@ def test_a_counter_that_has_moved_on_is_not_taken_for_an_index(device):
     x, count = torch.rand(16, device=device), torch.zeros(1, dtype=torch.int32, device=device)
     ct.launch(None, (4,), append, (x, count, out := torch.empty(64, device=device)))
     assert tw.check(out, x.repeat(4)).doubts == ["unknown stores"]
+
+
+def test_indices_that_change_after_the_launch_are_judged_as_they_were():
+    @ct.kernel
+    def pick(x, rows, out):
+        ct.store(out, (0,), ct.load(x, (ct.load(rows, (0,), ()),), (16,)))
+
+    def checked():
+        x, rows = torch.arange(32.0), torch.ones(1, dtype=torch.int32)
+        ct.launch(None, (1,), pick, (x, rows, out := torch.empty(16)))
+        rows += 1
+        return tw.check(out, lambda: x[16:] + 0)
+
+    assert "assumes no change to rows" in checked().summary
+    with checking.observe_checks(lambda check: None):
+        assert checked().status == "passed"
 
 
 def test_a_narrow_sum_shows_against_a_wider_value(randn):

@@ -20,6 +20,7 @@ import torch
 from tileworkbench.checking.outputs import tensors_in
 from tileworkbench.checking.reach import is_plain, named_in
 from tileworkbench.checking.syntax import (
+    BRANCHES,
     SCOPES,
     Position,
     called,
@@ -61,6 +62,8 @@ class Argument:
     """The caller's own."""
     position: Position = (0, 0)
     frame: types.FrameType | None = None
+    optional: frozenset[ast.AST] = frozenset()
+    """Those of the `earlier` statements that a branch may have skipped."""
 
     def item(self, label: str) -> "Argument":
         """The part of a tuple, list or dict that is written out, by its label in `outputs_of`."""
@@ -130,13 +133,10 @@ class Argument:
 
     @property
     def uninitialised(self) -> bool:
-        """Whether the variable comes straight from `torch.empty` or a relative of it."""
-        last = next(
-            (each for each in self._mentions() if getattr(self.node, "id", "") in changed_by(each)), None
-        )
-        if not isinstance(last, ast.Assign) or not isinstance(last.targets[0], ast.Name):
-            return False
-        return called(last.value).removeprefix("new_").startswith("empty")
+        """Whether the variable comes straight from `torch.empty` or a relative of it, by every branch."""
+        changes = [each for each in self._mentions() if getattr(self.node, "id", "") in changed_by(each)]
+        last_sure = next((i for i, each in enumerate(changes) if each not in self.optional), len(changes))
+        return bool(changes) and all(map(_makes_empty, changes[: last_sure + 1]))
 
     def assigned(self, like: torch.Tensor) -> torch.Tensor:
         """The elements that were set last of all by statements such as `out[n:] = ...`."""
@@ -154,6 +154,12 @@ class Argument:
                 with contextlib.suppress(Exception):  # its variables may have changed since
                     exec(f"{ast.unparse(place)} = True", {**self.variables, "_": mask})
         return mask
+
+
+def _makes_empty(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Assign) or not isinstance(statement.targets[0], ast.Name):
+        return False
+    return called(statement.value).removeprefix("new_").startswith("empty")
 
 
 def _hides(statement: ast.stmt, name: str) -> bool:
@@ -188,12 +194,19 @@ def _calls(tree: ast.Module, function: str) -> dict[Position, tuple[ast.Call, Ar
         parameters = tuple(node.arg for node in sorted((n for n in nodes if isinstance(n, ast.arg)), key=end))
         if not isinstance(scope, ast.Module):
             unexplained |= {*parameters} | {name.id for name in names} - {name.id for name in stores}
+        branches = [
+            (end(n), {*ast.walk(n)}.intersection(statements)) for n in nodes if isinstance(n, BRANCHES)
+        ]
         loose = [call for call in calls if call not in explained]
         for call in (call for call in calls if called(call) == function):
             earlier = tuple(each for each in statements if end(each) <= start(call))
             steps = [*earlier, *(each for each in loose if end(each) <= start(call)), *call.args[:1]]
             blank = Argument(None, earlier, {}, frozenset(unexplained), tuple(sorted(steps, key=end)))
-            found[end(call)] = call, dataclasses.replace(blank, parameters=parameters, position=end(call))
+            optional = frozenset().union(*(inside for stop, inside in branches if stop <= start(call)))
+            found[end(call)] = (
+                call,
+                dataclasses.replace(blank, parameters=parameters, position=end(call), optional=optional),
+            )
     return found
 
 

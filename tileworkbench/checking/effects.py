@@ -104,6 +104,11 @@ class Effects:
         return [name for name in self.read if not self._arrays[name].dtype.is_float]
 
     @property
+    def follows_data(self) -> bool:
+        """Whether data decide where it reads or writes."""
+        return any(access.from_data for access in self.outline.accesses)
+
+    @property
     def steered(self) -> list[str]:
         """The arrays in which data decide what is written."""
         return [name for name in self.written if any(store.from_data for store in self.stores(name))]

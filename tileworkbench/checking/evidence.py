@@ -31,7 +31,7 @@ class _WorthSaving(NamedTuple):
     outputs: list[str]
     """Those that it updates in place or may fill only in part."""
     steering: list[str]
-    """Those that may decide where it writes."""
+    """Those that may decide where it reads or writes."""
     summed: list[str]
     """The outputs that it adds to with atomics."""
     reworks: bool
@@ -139,7 +139,7 @@ class Evidence(runtime.Observer):
             effects = effects_of(launch)
             counts = {n: sum(store.elements for store in effects.stores(n)) for n in effects.written}
             partly = [name for name, count in counts.items() if count < size_of(arrays[name])]
-            steering = effects.indices if effects.steered else []
+            steering = effects.indices if effects.follows_data else []
             summed = [name for name in effects.written if effects.additions(name)]
             plans[key] = _WorthSaving([*effects.updated, *partly], steering, summed, bool(effects.reworked))
         return plans[key]

@@ -25,6 +25,7 @@ from tileworkbench.checking.references import depends_on
 from tileworkbench.runtime.arrays import Memory
 from tileworkbench.runtime.sandbox.snapshot import storage_span
 
+MAYBE_SPOILED = "a reference that may read what the kernel overwrote"
 _ADVICE = "Compute the reference before the launch, or from a copy taken before it."
 
 
@@ -35,18 +36,22 @@ def about_reference(
     for span, tensor in ({runtime.span(each): each for each in found.other_outputs} | spoiled).items():
         history = _History(tensor, output, _last_to_write(tensor, found.launches))
         what = name if span == runtime.span(output) else "an array"
-        if callable(reference):
-            uses = _function_uses(reference, found.expected.inputs, history, argument)
-        else:
-            values = list(found.expected.outputs.values())
-            uses = history.uses([argument], [])
-            if not uses and history.hides(values, argument):
-                line = (
-                    f"{found.launches[-1].name} updates {what} in place, and nothing shows whether the "
-                    "reference was computed before that. Pass a function of a copy taken before the launch."
-                )
-                yield Objection("a reference that may read what the kernel overwrote", line)
-        if uses and span in spoiled:
+        uses = _uses(reference, found.expected.inputs, history, argument)
+        values = [] if callable(reference) else list(found.expected.outputs.values())
+        if not uses and history.hides(values, argument):
+            line = (
+                f"{found.launches[-1].name} updates {what} in place, and nothing shows whether the "
+                "reference was computed before that. Pass a function of a copy taken before the launch."
+            )
+            yield Objection(MAYBE_SPOILED, line)
+        sure = dataclasses.replace(history, surely=True)
+        if uses and span in spoiled and not _uses(reference, found.expected.inputs, sure, argument):
+            line = (
+                f"The reference comes from a function that may have read {what} after the kernel overwrote "
+                "it, depending on its branches. Pass the reference as a function of no arguments."
+            )
+            yield Objection(MAYBE_SPOILED, line, explains=True)
+        elif uses and span in spoiled:
             line = f"The reference reads {what} after the kernel overwrote it. {_ADVICE}"
             yield Objection("a reference that reads what the kernel overwrote", line, fatal=True)
         elif uses and not runtime.overlap(span, runtime.span(output)):
@@ -59,9 +64,9 @@ def _last_to_write(tensor: torch.Tensor, launches: Sequence[runtime.Launch]) -> 
     return next(reversed(writers or launches), None)
 
 
-def _function_uses(
-    reference: Any, inputs: Sequence[torch.Tensor], history: "_History", argument: Argument
-) -> bool:
+def _uses(reference: Any, inputs: Sequence[torch.Tensor], history: "_History", argument: Argument) -> bool:
+    if not callable(reference):
+        return history.uses([argument], [])
     others = [each for each in inputs if not runtime.overlap(storage_span(history.array), storage_span(each))]
     if len(others) < len(inputs) and depends_on(reference, history.array):
         return True
@@ -77,6 +82,8 @@ class _History:
     array: torch.Tensor
     output: torch.Tensor
     launch: runtime.Launch | None
+    surely: bool = False
+    """Whether to leave out what the user's functions use only if a branch goes one way."""
     unplaced: list[torch.Tensor] = field(default_factory=list)
     """Values of which the source did not show whether they are older than the launch."""
 
@@ -131,7 +138,7 @@ class _History:
 
     def _reads(self, node: ast.AST, site: Argument, wanted: set[str]) -> bool:
         """Whether an expression reads the array. The variables that it does read are `wanted` from now on."""
-        values = list(reached(node, site.variables))
+        values = list(reached(node, site.variables, surely=self.surely))
         # A whole list of a kernel's arguments has its outputs too, which a reference may well ignore.
         counted = values if self._is_among("updated") else filter(runtime.is_array, values)
         if any(map(self._is_part, tensors_in(list(counted)))):
@@ -196,6 +203,9 @@ def _roots(target: ast.expr) -> set[str]:
 
 def _rebound(step: ast.AST) -> set[str]:
     """The variables whose earlier values a step discards."""
+    match step:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "copy_" | "fill_" | "zero_"))):
+            return {name}
     targets = syntax.targets_of(step) if isinstance(step, ast.Assign) else []
     names = (node for each in targets for node in ast.walk(each) if isinstance(node, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}

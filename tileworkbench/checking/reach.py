@@ -12,7 +12,7 @@ import torch
 
 from tileworkbench import runtime
 from tileworkbench.checking.outputs import tensors_in
-from tileworkbench.checking.syntax import body_of, used_parts
+from tileworkbench.checking.syntax import BRANCHES, body_of, names_in, own_names, used_parts
 
 MOST_FUNCTIONS = 64
 """How many of the user's functions are read for one expression."""
@@ -56,13 +56,14 @@ def named_in(node: ast.AST, variables: Mapping[str, Any]) -> Iterator[tuple[str,
         yield node.value.id, _part(variables.get(node.value.id), node.slice, variables)
         yield from named_in(node.slice, variables)
     else:
+        hidden = own_names(node)
         for child in used_parts(node):
-            yield from named_in(child, variables)
+            yield from (each for each in named_in(child, variables) if each[0] not in hidden)
 
 
 def _part(whole: Any, index: ast.expr, variables: Mapping[str, Any]) -> Any:
     """`whole[index]`, if it is an item or a view and looking it up can do no harm; else `whole`."""
-    names = {node.id: variables.get(node.id) for node in ast.walk(index) if isinstance(node, ast.Name)}
+    names = {name: variables.get(name) for name in names_in(index)}
     is_simple = all(isinstance(node, _PLAIN_INDEX) for node in ast.walk(index))
     is_data = type(whole) in (tuple, list, dict) or runtime.is_array(whole)
     if is_data and is_simple and all(isinstance(each, int | str) for each in names.values()):
@@ -71,12 +72,19 @@ def _part(whole: Any, index: ast.expr, variables: Mapping[str, Any]) -> Any:
     return whole
 
 
-def reached(node: ast.AST, variables: Mapping[str, Any], seen: set[Any] | None = None) -> Iterator[Any]:
-    """The values of variables, attributes and items. A function of the user's gives those that it uses."""
+def reached(
+    node: ast.AST, variables: Mapping[str, Any], seen: set[Any] | None = None, *, surely: bool = False
+) -> Iterator[Any]:
+    """The values of variables, attributes and items. A function of the user's gives those that it uses.
+
+    With `surely`, one that branches gives none, since a call may not go near them.
+    """
     seen = set() if seen is None else seen
     if (value := _looked_up(node, variables)) is _ABSENT:
+        if hidden := own_names(node):
+            variables = {**variables, **dict.fromkeys(hidden, _ABSENT)}
         for child in used_parts(node):
-            yield from reached(child, variables, seen)
+            yield from reached(child, variables, seen, surely=surely)
         return
     if isinstance(value, torch.nn.Module):
         yield [*value.parameters(), *value.buffers()]
@@ -87,10 +95,12 @@ def reached(node: ast.AST, variables: Mapping[str, Any], seen: set[Any] | None =
         yield from [value] * (function is runtime.launch)  # the others launch only on copies
     elif not is_readable or (body := body_of(function)) is None:
         yield value
+    elif surely and any(isinstance(each, BRANCHES) for part in body for each in ast.walk(part)):
+        return
     elif (function, id(owner := getattr(value, "__self__", _ABSENT))) not in seen:
         seen.add((function, id(owner)))
         inside = _variables_of(function, owner)
-        yield from (each for part in body for each in reached(part, inside, seen))
+        yield from (each for part in body for each in reached(part, inside, seen, surely=surely))
 
 
 def _looked_up(node: ast.AST, variables: Mapping[str, Any]) -> Any:

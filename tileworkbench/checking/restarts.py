@@ -79,7 +79,7 @@ def _result(launches: Sequence[Launch], stored: torch.Tensor, start: torch.Tenso
 def _keeps_its_course(launch: Launch) -> bool:
     """Whether what the updated arrays hold can decide no address, branch or loop."""
     effects = effects_of(launch)
-    if effects.outline.exact and not any(access.from_data for access in effects.outline.accesses):
+    if effects.outline.exact and not effects.follows_data:
         return True
     reads = (access for name in effects.updated for access in effects.accesses(name) if access.reads)
     return not any(effects.function.users.get(access.op.results[0]) for access in reads)

@@ -12,6 +12,7 @@ Position = tuple[int, int]
 """A line and a column."""
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+BRANCHES = (ast.If, ast.IfExp, ast.Match)
 _ABOUT_LAYOUT = {"shape", "dtype", "device", "ndim", "size", "numel", "stride", "dim"}
 _MAY_LAUNCH = {"ops", "backward", "autograd", "func", "compile", "vmap"}
 
@@ -46,6 +47,27 @@ def uses(node: ast.AST) -> Iterator[ast.AST]:
         yield from uses(child)
 
 
+def own_names(node: ast.AST) -> set[str]:
+    """The variables of a comprehension or an inner function, which hide the outer ones of those names.
+
+    One that starts from its namesake, as in `lambda x=x: x`, is left out.
+    """
+    outer: list[Any]
+    if isinstance(node, ast.Lambda | ast.FunctionDef):
+        names = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        outer = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+    elif loops := getattr(node, "generators", None):
+        names = set().union(*(names_in(loop.target) for loop in loops))
+        outer = [loops[0].iter]
+    else:
+        return set()
+    return names.difference(*map(names_in, outer))
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
 def targets_of(statement: ast.AST) -> list[ast.expr]:
     single = getattr(statement, "target", None)
     return getattr(statement, "targets", [single] if single else [])
@@ -56,7 +78,7 @@ def changed_by(statement: ast.stmt) -> set[str]:
     parts: list[Any] = targets_of(statement)
     if isinstance(statement, ast.Expr) and called(statement.value) not in ("launch", "check", "print"):
         parts = [statement]
-    return {node.id for part in parts for node in ast.walk(part) if isinstance(node, ast.Name)}
+    return set().union(*map(names_in, parts))
 
 
 def start(node: Any) -> Position:

@@ -32,6 +32,8 @@ def about_undefined(launch: runtime.Launch) -> Iterator[Objection]:
         return
     for finding in debugger.out_of_bounds(launch, effects.outline, has_data=has_indices):
         line = f"Out of bounds in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
+        if effects.follows_data and (unsaved := [n for n in effects.indices if n not in effects.before]):
+            line += f" That assumes no change to {' or '.join(unsaved)} since the launch; a cell would know."
         yield Objection(OUT_OF_BOUNDS, line, explains=True)
     for finding in debugger.undefined_padding(launch, effects.outline):
         line = f"Undefined padding in {launch.name}, at line {finding.line}. {finding.message} {finding.fix}"
