@@ -92,16 +92,33 @@ def test_a_shared_divisor_gives_exact_quotients(agrees, count, scale):
     assert count(agrees(divide, (64,), x, divisors, torch.zeros_like(x)), thread_ops.divide_runs)
 
 
-@pytest.mark.parametrize("shared", [1, 4, 256])
-def test_quotients_of_any_bits_are_exact(agrees, count, shared):
+@pytest.fixture(params=[1, 4, 256])
+def shared(request):
+    """How many neighbours have one divisor."""
+    return request.param
+
+
+@pytest.fixture
+def divides_exactly(agrees, count, shared):
+    """Compares the bits of all quotients but NaN. A block has 1,024 of them."""
+
     @ct.kernel
     def divide(x, divisors, out):
         quotients = (
             ct.load(x, (ct.bid(0), 0), (1024 // shared, shared))
             / ct.load(divisors, ct.bid(0), (1024 // shared,))[:, None]
         )
-        ct.store(out, (ct.bid(0), 0), ct.where(quotients == quotients, ct.bitcast(quotients, ct.int32), 0))
+        ct.store(out, (ct.bid(0), 0), ct.where(quotients == quotients, ct.bitcast(quotients, ct.int32), -1))
 
+    def check(x, divisors):
+        x = x.view(-1, shared)
+        compilation = agrees(divide, (x.numel() // 1024,), x, divisors, torch.zeros_like(x).int())
+        assert count(compilation, thread_ops.divide_runs)
+
+    return check
+
+
+def test_quotients_of_any_bits_are_exact(divides_exactly, shared):
     def numbers(size):
         """A quarter each: any bits, ordinary numbers, those with zeros of both signs, and a wide range."""
         bits, ordinary = torch.randint(-(1 << 31), 1 << 31, (size // 4,)).int(), torch.randn(3, size // 4)
@@ -109,8 +126,28 @@ def test_quotients_of_any_bits_are_exact(agrees, count, shared):
         ordinary[2] *= 2 ** torch.linspace(-149, 127, size // 4)
         return torch.cat([bits.view(torch.float32), *ordinary])
 
-    x, divisors = numbers(1 << 16).repeat(4).view(-1, shared), numbers((1 << 18) // shared)
-    assert count(agrees(divide, (256,), x, divisors, torch.zeros_like(x).int()), thread_ops.divide_runs)
+    divides_exactly(numbers(1 << 16).repeat(4), numbers((1 << 18) // shared))
+
+
+def test_quotients_at_the_limits_of_the_quick_way_are_exact(divides_exactly, shared):
+    """Each pair has a block to itself, so that no other pair sends it the slow way."""
+    powers = 2.0 ** torch.tensor([-126, -116, -79, 0, 36, 40, 127])
+    sizes = torch.cat([powers, powers * (1 - 2**-24), torch.tensor([0, 2**-149, 1.5 * 2**-81, torch.inf])])
+    numbers = torch.cat([sizes, -sizes, torch.tensor([torch.nan])])
+    x, divisors = torch.cartesian_prod(numbers, numbers).T
+    divides_exactly(x.repeat_interleave(1024), divisors.repeat_interleave(1024 // shared))
+
+
+@pytest.mark.parametrize("scale", [1.0, 2.0**-100])
+def test_quotients_almost_halfway_between_two_floats_are_exact(divides_exactly, shared, scale):
+    """The largest divisors of 24 bits also need the hardware's reciprocal to err in the right direction."""
+    pairs = []
+    for divisor in range((1 << 24) - 2047, 1 << 24, 2):
+        inverse = pow(divisor, -1, 1 << 25)
+        halfway = max(inverse, (1 << 25) - inverse)
+        pairs.append((round(divisor * halfway / (1 << 25)), divisor))
+    x, divisors = (torch.tensor(pairs) * scale).T
+    divides_exactly(x.repeat_interleave(shared), divisors.contiguous())
 
 
 def reductions(compilation):

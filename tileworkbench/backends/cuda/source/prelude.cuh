@@ -222,6 +222,7 @@ static __device__ __noinline__ float divide_any(float x, float divisor) { return
 //: divide_runs
 // N quotients, correctly rounded: a reciprocal for each Run of them, and one step that corrects each quotient.
 // That step is exact only while nothing overflows or underflows. Plain divisions take the other cases.
+// It also needs the reciprocal correctly rounded. These are the instructions with which CUDA's own 1 / x gets that.
 template <int N, int Run> INLINE void divide_runs(float* to, const float* x, const float* divisors) {
   float reciprocals[N / Run], total = -0.0f;
   bool positive = true;
