@@ -211,6 +211,17 @@ def test_the_first_of_equal_elements_is_found_among_nans(agrees, position, nan_w
     agrees(find, (6,), x, torch.zeros(6, dtype=torch.int32))
 
 
+def test_all_threads_get_the_same_one_of_two_zeros(agrees):
+    @ct.kernel
+    def signs(x, out):
+        row = ct.load(x, 0, (256,))
+        largest = ct.reduce(row, 0, lambda a, b: ct.where((a > b) | (a != a), a, b), float("-inf"))
+        bits = ct.bitcast(ct.where(row == 0, largest, row), ct.int32)
+        ct.store(out, 0, ct.max(bits) == ct.min(bits))
+
+    agrees(signs, (1,), whole(256) * 0, torch.zeros(1, dtype=torch.bool))
+
+
 @pytest.mark.parametrize("step", [1, -1, 1 << 23])
 def test_a_tie_break_on_indices_that_fall_or_wrap_is_computed(agrees, step):
     def first_largest(a, i, b, j):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ....ir import Op, Trait, Value, ops, thread_ops
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import registers
-from ..layouts.commuting import commutes
+from ..layouts.commuting import commutes, only_op
 from ..layouts.exchanges import after_dealing, dealt
 from ..layouts.layout import LANE_BITS, Layout, inverse
 from ..layouts.relations import combined_bits, is_computed, reduced_bits
@@ -21,6 +21,9 @@ class _Combiner:
         self.tiles, self.op = tiles, op
         self.axis = combined_bits(op)
         self.commutes = commutes(op)
+        gives_floats = any(x.type.element.is_float and tiles.function.users.get(x) for x in op.results)
+        self.symmetric = self.commutes and (bool(only_op(op.regions[0])) or not gives_floats)
+        """Whether either order gives the same bits. A body that compares cannot tell 0 from -0."""
         self.flip = bool(op.get("reverse"))
         """Whether the element with a bit set comes first."""
 
@@ -104,7 +107,7 @@ class _Combiner:
 
     def with_partners(self, xs: Registers, others: Registers, k: int) -> Registers:
         """Both threads get the same bits, so that all copies of a result agree."""
-        if self.commutes:
+        if self.symmetric:
             return self.combine(xs, others)
         first = self.comes_first(k)
         return self.combine(self.choose(first, xs, others), self.choose(first, others, xs))
