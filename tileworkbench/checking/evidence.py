@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import traceback
 import types
 import weakref
@@ -90,7 +91,7 @@ class Evidence(runtime.Observer):
         effects = effects_of(launch)
         effects.in_backward = torch._C._current_graph_task_id() >= 0
         effects.versions = {name: (version, version) for name, version in _versions(launch)}
-        frames = [frame for frame, _ in traceback.walk_stack(None)]
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
         effects.stack = [(frame.f_code, frame.f_lasti) for frame in frames]
         if launch.captured:
             return
