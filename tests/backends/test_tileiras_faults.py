@@ -216,3 +216,29 @@ def test_a_percent_sign_in_an_assertion_is_text():
     compilation = tw.compile(dense, args)
     assert b": 100%%s zero\n" in compilation.cubin and b": 100%%s zero\n" in exported.getvalue()
     assert "100%s zero" in compilation.tile_stages[-1].text
+
+
+@ct.kernel
+def bucket(hashes, out):
+    size = abs(ct.load(hashes, (0,), (128,)))
+    ct.store(out, (0,), ct.where(size < 0, -1, size % 7))
+
+
+def hashes_with_the_lowest():
+    hashes = torch.arange(-64, 64, dtype=torch.int32)
+    hashes[0] = -(2**31)
+    return hashes, torch.zeros_like(hashes)
+
+
+@pytest.mark.toolchain
+def test_an_absolute_value_may_still_be_negative():
+    compilation = tw.compile(bucket, hashes_with_the_lowest())
+    assert any("abs.s32" in line.text for line in raw_code(compilation).ptx_lines)
+    assert "abs.s32" not in compilation.ptx
+
+
+@pytest.mark.gpu
+def test_the_absolute_value_of_the_lowest_integer_wraps_round():
+    hashes, out = hashes_with_the_lowest()
+    assert_the_gpu_agrees(bucket, (hashes, out))
+    assert out[:3].tolist() == [-1, 63 % 7, 62 % 7]

@@ -7,6 +7,7 @@ from ...passes import Context
 from ...toolchain import nvrtc
 from ..interface import Backend
 from ..machine_code import AssemblyLine, MachineCode
+from . import faults
 from .layouts import plan
 from .source.names import entry_name
 from .source.printer import launch_shape, print_kernel
@@ -51,6 +52,9 @@ class Cuda(Backend):
         def origin(line: int) -> tuple[Loc | None, Op | None]:
             return source[line - 1][1:] if 0 < line <= len(source) else (None, None)
 
-        assembled = nvrtc.compile(text, context.arch or "sm_90", options)
+        arch = context.arch or "sm_90"
+        assembled = nvrtc.compile(text, arch, options)
+        if faults.is_at_risk(assembled.ptx):
+            assembled = nvrtc.compile(faults.with_origins_hidden(text), arch, options)
         assembled = nvrtc.renamed(assembled, entry_name(function.name), function.name)
         return MachineCode(assembled, function.name, origin, launch_shape(function), function.loc)

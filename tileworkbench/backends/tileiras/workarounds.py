@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from ...ir import Builder, Function, Op, Trait, Value, ops, types
+from ...ir import Builder, Function, Op, Trait, Value, Version, ops, types
 from ...ir.attributes import DivBy, hints_for
 from ...ir.edit import fresh
 from ...ir.rewriter import Replacement, Rewriter, rewrite, rule
@@ -57,6 +57,13 @@ def pad_with_zero(op: Op, rewriter: Rewriter) -> Replacement:
     return op.replace(view=padded, rule=rewriter.rule)
 
 
+@rule(ops.absi)
+def let_abs_wrap(op: Op, rewriter: Rewriter) -> Replacement:
+    """max(x, -x): tileiras takes abs(x) never to be negative, but that of -2**31 wraps round"""
+    [x] = op.operands
+    return rewriter.emit(ops.maxi, x, rewriter.emit(ops.negi, x)) if x.type.element is types.i32 else None
+
+
 @rule(ops.load_view_tko, ops.store_view_tko)
 def forbid_tma(op: Op, rewriter: Rewriter) -> Replacement:
     """allow_tma=False: with TMA, tileiras made faulty code of this kernel"""
@@ -86,7 +93,10 @@ def _hidden(value: Value, builder: Builder) -> Value:
 
 
 def work_around(function: Function, context: Context) -> Function:
-    function = rewrite(function, [load_by_element, pad_with_zero], context.remarks)
+    rules = [load_by_element, pad_with_zero]
+    if context.version >= Version.V13_5:  # older assemblers may drop a negation inside a maximum
+        rules.append(let_abs_wrap)
+    function = rewrite(function, rules, context.remarks)
     if context.setback == "fault":
         return rewrite(function, [forbid_tma], context.remarks)
     if context.setback == "failure" and any(op.spec in _ATOMICS for op in function.ops):

@@ -1,0 +1,29 @@
+"""Steers round NVRTC's wrong code for negated integers and absolute values. docs/backends.md has more.
+
+The faults are in its last step, from PTX to machine code. Its first step makes these instructions out of all
+kinds of arithmetic, so only the PTX shows whether a kernel is at risk.
+"""
+
+import re
+
+_UNSAFE = re.compile(r"\b(abs\.s\d+|neg\.s16)\s")
+_NEGATION = re.compile(r"\bneg\.s32\s+(%\w+)")
+_COPY = re.compile(r"\bmov\.[bsu]32\s+(%\w+), (%\w+);")
+_EXTREME = re.compile(r"\b(?:min|max)\.s32\s+%\w+, (\S+), (\S+);")
+
+_HIDING = "__constant__ unsigned long long unknown_zero;\n" + "".join(
+    f"#define i{bits}(...) ((i{bits})((u{bits})(__VA_ARGS__) ^ (u{bits})::unknown_zero))\n"
+    for bits in (16, 32, 64)
+)
+
+
+def is_at_risk(ptx: str) -> bool:
+    negated, copies = set(_NEGATION.findall(ptx)), _COPY.findall(ptx)
+    while more := {to for to, source in copies if source in negated} - negated:
+        negated |= more
+    return bool(_UNSAFE.search(ptx)) or any(negated.intersection(pair) for pair in _EXTREME.findall(ptx))
+
+
+def with_origins_hidden(source: str) -> str:
+    """Each integer that is read as signed passes through an instruction that NVRTC cannot see through."""
+    return f"{_HIDING}#line 1\n{source}"
