@@ -8,26 +8,26 @@ import pytest
 import tileworkbench as tw
 
 RECORDED = Path(__file__).with_name("recorded")
-CAUSES = sorted(path.stem for path in RECORDED.glob("*.profile"))
+CASES = sorted(path.stem.split("-", 1) for path in RECORDED.glob("*.profile"))
 
 
-def recorded(cause, **changes):
-    [evidence] = tw.Profile.load(RECORDED / f"{cause}.profile").launches
+def recorded(cause, backend="tileiras", **changes):
+    [evidence] = tw.Profile.load(RECORDED / f"{backend}-{cause}.profile").launches
     return tw.Profile([dataclasses.replace(evidence, **changes)])
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-def test_the_top_finding_names_the_cause_and_its_line(cause):
-    profile = recorded(cause)
+@pytest.mark.parametrize(("backend", "cause"), CASES)
+def test_the_top_finding_names_the_cause_and_its_line(backend, cause):
+    profile = recorded(cause, backend)
     assert not profile.estimated
     top = profile.findings[0]
     assert top.kind == cause and top.site.source.endswith(f"# {cause}")
     assert str(top) in profile.summary
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-def test_lines_ops_and_instructions_each_add_up_to_the_time(cause):
-    profile = recorded(cause)
+@pytest.mark.parametrize(("backend", "cause"), CASES)
+def test_lines_ops_and_instructions_each_add_up_to_the_time(backend, cause):
+    profile = recorded(cause, backend)
     for by in ("line", "op", "instruction"):
         assert sum(record["us"] for record in profile.records(by)) == pytest.approx(profile.seconds * 1e6)
     assert sum(record["caused"] for record in profile.records()) == pytest.approx(1)
