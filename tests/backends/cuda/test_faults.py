@@ -1,5 +1,7 @@
 """Kernels for which NVRTC 13.0 makes wrong machine code unless it is steered."""
 
+import re
+
 import pytest
 import torch
 
@@ -54,10 +56,15 @@ def test_a_negated_integer_keeps_its_sign_and_wraps_round(agrees, negation, dtyp
 
 
 @pytest.mark.toolchain
-@pytest.mark.parametrize("negation", NEGATIONS)
-def test_the_machine_code_comes_from_safe_instructions(negation):
-    compilation = tw.compile(signed_uses(NEGATIONS[negation]), arrays(torch.int32), backend="cuda")
-    assert "unknown_zero" in compilation.ptx and not is_at_risk(compilation.ptx)
+@pytest.mark.parametrize(
+    ("negation", "dtype"), [*((each, torch.int32) for each in NEGATIONS), ("minus", torch.int16)], ids=str
+)
+def test_no_instruction_reads_a_negation_with_its_sign(negation, dtype):
+    ptx = tw.compile(signed_uses(NEGATIONS[negation]), arrays(dtype), backend="cuda").ptx
+    negated = set(re.findall(r"(?:neg|abs)\.s\d+\s+(%\w+)", ptx))
+    readers = re.findall(r"(?:min|max|div|rem|shr|cvt|setp\.[lg])\S*\.s\d+\s+%\w+, (.*);", ptx)
+    assert readers and "unknown_zero" in ptx
+    assert not negated.intersection(", ".join(readers).split(", "))
 
 
 @pytest.mark.toolchain

@@ -11,9 +11,14 @@ _NEGATION = re.compile(r"\bneg\.s32\s+(%\w+)")
 _COPY = re.compile(r"\bmov\.[bsu]32\s+(%\w+), (%\w+);")
 _EXTREME = re.compile(r"\b(?:min|max)\.s32\s+%\w+, (\S+), (\S+);")
 
-_HIDING = "__constant__ unsigned long long unknown_zero;\n" + "".join(
-    f"#define i{bits}(...) ((i{bits})((u{bits})(__VA_ARGS__) ^ (u{bits})::unknown_zero))\n"
-    for bits in (16, 32, 64)
+# The zero hides a value from the last step, and the asm from the first, which would cancel two such zeros.
+_HIDING = "__constant__ long long unknown_zero;\n" + "".join(
+    f"static __device__ __forceinline__ {type} hidden_{bits}({type} x) {{\n"
+    f'  asm("xor.b{bits} %0, %1, %2;" : "={kind}"(x) : "{kind}"(x), "{kind}"(({type})unknown_zero));\n'
+    "  return x;\n"
+    "}\n"
+    f"#define i{bits}(...) (::hidden_{bits}(__VA_ARGS__))\n"
+    for bits, type, kind in ((16, "short", "h"), (32, "int", "r"), (64, "long long", "l"))
 )
 
 
