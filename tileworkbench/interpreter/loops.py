@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..analysis.polling import polls
 from ..ir import Block, Op, Trait, Value, ops, types
 from ..ir.numerics import Array, unsigned
 from .batch import Batch, element_of, first_true
@@ -14,15 +15,6 @@ from .faults import Fault
 
 _TURN = 256
 """The iterations after which a loop that talks to other blocks lets them run."""
-
-
-def is_atomic(op: Op) -> bool:
-    """Whether a memory op is meant to be seen by blocks that run at the same time."""
-    return op.get("order", "weak") != "weak"
-
-
-def polls(loop: Op) -> bool:
-    return any(is_atomic(op) and op.spec.has(Trait.READS) for op in loop.regions[0].walk())
 
 
 class Counter:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ..analysis.polling import waits_for_blocks
 from ..ir import Block, Function, Op, Trait, Value, ops, types
 from .combining import captured
 from .context import Step
-from .loops import Counter, Progress, polls
+from .loops import Counter, Progress
 from .steps import prepare
 
 
@@ -59,7 +60,7 @@ class Program:
         _find_live_values(self.segments)
         tiles = (value.type for op in function.ops for value in op.results)
         self.largest_tile = max((type.size for type in tiles if isinstance(type, types.TileType)), default=1)
-        self.synchronises = any(op.spec is ops.loop and polls(op) for op in function.ops)
+        self.synchronises = waits_for_blocks(function)
 
     def _begin(self, segment: Segment) -> Segment:
         segment.order = len(self.segments)

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 
 from tileworkbench import runtime
-from tileworkbench.interpreter.loops import polls
+from tileworkbench.analysis.polling import waits_for_blocks
 from tileworkbench.ir import Function, Op, ops
 from tileworkbench.ir.rewriter import Replacement, Rewriter, rewrite, rule
 from tileworkbench.passes import Context, Pass
@@ -16,10 +16,6 @@ def mirror_block_id(op: Op, rewriter: Rewriter) -> Replacement:
     ids, sizes = (rewriter.op(spec, [type] * 3).results for spec in (op.spec, ops.get_num_tile_blocks))
     one = rewriter.constant(1, type)
     return [rewriter.emit(ops.subi, rewriter.emit(ops.subi, n, one), i) for i, n in zip(ids, sizes)]
-
-
-def waits_for_blocks(function: Function) -> bool:
-    return any(op.spec is ops.loop and polls(op) for op in function.ops)
 
 
 def _mirror(function: Function, context: Context) -> Function:

@@ -11,6 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tileworkbench import debugger, runtime
+from tileworkbench.analysis.polling import waits_for_blocks
 from tileworkbench.checking.effects import effects_of
 from tileworkbench.checking.evidence import Evidence, recorded
 from tileworkbench.checking.judging import judge
@@ -18,7 +19,7 @@ from tileworkbench.checking.outputs import outputs_of
 from tileworkbench.checking.references import Criteria, Expected, expected_of
 from tileworkbench.checking.result import Check
 from tileworkbench.checking.variation import rounding, values
-from tileworkbench.checking.variation.block_order import reversed_blocks, waits_for_blocks
+from tileworkbench.checking.variation.block_order import reversed_blocks
 from tileworkbench.checking.variation.cases import Case, Runner, Tensors, case_of
 from tileworkbench.checking.variation.gradients import NoGradient, gradients_of
 from tileworkbench.checking.variation.variants import AS_GIVEN, Maker, Unbuildable, Variant, generator_for

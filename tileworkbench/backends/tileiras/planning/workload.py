@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....analysis.divisibility import Divisibility
+from ....analysis.polling import waits_for_blocks
 from ....ir import Block, Function, Op, Trait, Value, ops, types
 
 _LOADS = (ops.load_view_tko, ops.load_ptr_tko)
@@ -47,7 +48,7 @@ def _bytes(op: Op) -> int:
 class Workload:
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._sites = sites = list(_sites(function.body, ()))
+        sites = list(_sites(function.body, ()))
         self.loads = [s for s in sites if s.op.spec in _LOADS and s.op.result.type.size > 1]
         """The loads of more than one element."""
         self.streamed = [site for site in self.loads if site.loops]
@@ -79,8 +80,7 @@ class Workload:
     @property
     def takes_locks(self) -> bool:
         """Whether a `while` loop polls memory atomically."""
-        polled = (op for op, loops in self._sites if loops and loops[-1].spec is ops.loop)
-        return any(op.spec.has(Trait.READS) and op["order"] != "weak" for op in polled)
+        return waits_for_blocks(self._function)
 
     @property
     def persistent(self) -> bool:
