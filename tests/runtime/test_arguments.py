@@ -30,6 +30,7 @@ def spelled(kernel, *args):
     [
         (BASE.view(64, 64), "A2f32_1v4l0_2t1_3i16_p16"),
         (BASE[1:21], "A1f32_1t1"),
+        (BASE[:30].view(5, 6), "A2f32_1l0_2t1_p16"),
         (BASE.view(64, 64).T[:, :1], "A2f32_1i16t1_2s1v4l0_p16"),
         (BASE[:3].expand(5, 3), "A2f32_1v4l0_2t1_p16i"),
         (BASE.view(4, 4, 4, 4, 4, 4), "A6f32_3fl0_p16"),
@@ -40,6 +41,22 @@ def spelled(kernel, *args):
 )
 def test_specialisation(arg, expected):
     assert spelled(one, arg) == expected
+
+
+@pytest.mark.parametrize(
+    ("arg", "strides", "sizes"),
+    [
+        (BASE[:30].view(5, 6), (2, 1), (1, 2)),
+        (BASE[:30].view(5, 6).T, (1, 2), (2, 1)),
+        (BASE[:30].view(5, 6)[:, :3], (2, 1), (1, 1)),
+        (BASE[:35].view(5, 7), (1, 1), (1, 1)),
+        (BASE[1:31].view(5, 6), (1, 1), (1, 1)),
+        (BASE[:60].half().view(3, 5, 4), (4, 4, 1), (1, 1, 4)),
+    ],
+)
+def test_a_launch_knows_of_rows_that_are_aligned_to_less_than_16_bytes(arg, strides, sizes):
+    (known,) = runtime.bind(one, (arg,)).parameters
+    assert (tuple(known.stride_divisible_by), tuple(known.shape_divisible_by)) == (strides, sizes)
 
 
 def test_annotations_choose_what_is_static():

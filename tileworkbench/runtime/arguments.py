@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,7 +166,9 @@ def _argument(parameter: ParameterConstraint, leaves: Iterator[Leaf], convert: C
     return leaf.value if isinstance(leaf, Slot) else convert(leaf.array)
 
 
-def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bound:
+def bind(
+    kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True, short_vectors: bool = True
+) -> Bound:
     """Raises TypeError, ValueError or OverflowError, naming the argument, for one that cannot be passed."""
     if not isinstance(kernel, Kernel):
         if callable(kernel) and hasattr(kernel, "__code__"):
@@ -177,7 +180,7 @@ def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True) -> Bou
             )
         raise TypeError(f"Expected a function decorated with @ct.kernel, not {type(kernel).__name__}.")
     _check_count(kernel, args)
-    binder = _Binder(kernel.name, unit_sizes)
+    binder = _Binder(kernel.name, unit_sizes, short_vectors)
     parameters = tuple(map(binder.bind, kernel.parameter_names, args, kernel.annotations))
     return Bound(parameters, tuple(binder.leaves))
 
@@ -218,10 +221,10 @@ def _python_number(value: Any) -> bool | int | float | None:
 
 
 class _Binder:
-    def __init__(self, kernel_name: str, unit_sizes: bool) -> None:
+    def __init__(self, kernel_name: str, unit_sizes: bool, short_vectors: bool) -> None:
         self.leaves: list[Leaf] = []
         self._kernel_name = kernel_name
-        self._unit_sizes = unit_sizes
+        self._constraint = partial(array_constraint, unit_sizes=unit_sizes, short_vectors=short_vectors)
 
     def bind(self, name: str, value: Any, annotation: Annotation) -> ParameterConstraint:
         members = members_of(value)
@@ -266,7 +269,7 @@ class _Binder:
         if (array := read_array(value)) is not None:
             hint = annotation.array or _PLAIN_ARRAY
             self.leaves.append(ArrayArgument(name, array, _SCALAR_CODES[hint.index_dtype]))
-            return array_constraint([array], hint, unit_sizes=self._unit_sizes)
+            return self._constraint([array], hint)
         if constant is not None:
             raise TypeError(f"is {value!r}, which cannot be passed at run time: annotate it ct.Constant")
         raise TypeError(f"is a {kind}: pass an array, a number, a list of arrays or a tuple")
@@ -292,7 +295,7 @@ class _Binder:
                 raise TypeError(f"is a list that holds a {type(item).__name__}: pass a tuple, or only arrays")
             arrays.append(array)
         self.leaves.append(ListArgument(name, tuple(arrays)))
-        element = array_constraint(arrays, hint, unit_sizes=self._unit_sizes)
+        element = self._constraint(arrays, hint)
         return ListConstraint(element, alias_groups=(), elements_may_alias=True)
 
 

@@ -1,6 +1,7 @@
-"""What a launch assumes about an array: the same facts that cuTile specialises on."""
+"""What a launch assumes about an array: the facts that cuTile specialises on, and its rows' alignment."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from ..language.annotations import ArrayAnnotation
@@ -17,16 +18,19 @@ _Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 def array_constraint(
-    arrays: Sequence[Array], annotation: ArrayAnnotation, *, unit_sizes: bool
+    arrays: Sequence[Array], annotation: ArrayAnnotation, *, unit_sizes: bool, short_vectors: bool = False
 ) -> ArrayConstraint:
-    """What holds for all of `arrays`. With `unit_sizes`, a size of 1 becomes a constant."""
+    """What holds for all of `arrays`. With `unit_sizes`, a size of 1 becomes a constant.
+
+    With `short_vectors`, rows that are aligned to only 2, 4 or 8 bytes are said to be so.
+    """
     first = arrays[0]
     if any((array.dtype, len(array.shape)) != (first.dtype, len(first.shape)) for array in arrays):
         raise TypeError("holds arrays that differ in dtype or rank: pass those as a tuple")
     # TMA cannot describe an empty array, and tileiras uses it only on one that is said to be aligned.
     aligned = all(array.address % ALIGNMENT == 0 and 0 not in array.shape for array in arrays)
     layouts = frozenset((array.shape, array.strides) for array in arrays)
-    return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes)
+    return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes, short_vectors)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -37,6 +41,7 @@ def _constraint(
     aligned: bool,
     hint: ArrayAnnotation,
     unit_sizes: bool,
+    short_vectors: bool,
 ) -> ArrayConstraint:
     sizes = [{shape[axis] for shape, _ in layouts} for axis in range(ndim)]
     strides = [{steps[axis] for _, steps in layouts} for axis in range(ndim)]
@@ -52,6 +57,15 @@ def _constraint(
     def divisors(axes: list[set[int]], divisor: int) -> list[int]:
         return [divisor if specialised and not any(n % divisor for n in axis) else 1 for axis in axes]
 
+    vector = ALIGNMENT * 8 // dtype.bitwidth
+    of_strides, of_sizes = divisors(strides, vector), divisors(sizes, ALIGNMENT)
+    if short_vectors and specialised and aligned and ndim > 1 and strides.count({1}) == 1:
+        # One number serves all the axes, so that there are few kinds of array to compile for.
+        row = strides.index({1})
+        common = math.gcd(vector, *set().union(*strides[:row], *strides[row + 1 :]))
+        of_strides = [known if axis == row else max(known, common) for axis, known in enumerate(of_strides)]
+        of_sizes[row] = max(of_sizes[row], math.gcd(common, *sizes[row]))
+
     return ArrayConstraint(
         dtype,
         ndim,
@@ -61,8 +75,8 @@ def _constraint(
         may_alias_internally=any(overlaps_itself(*layout) for layout in layouts),
         stride_constant=_constants("stride", strides, hint.static_stride_dims, specialised),
         shape_constant=_constants("size", sizes, hint.static_shape_dims, specialised and unit_sizes),
-        stride_divisible_by=divisors(strides, ALIGNMENT * 8 // dtype.bitwidth),
-        shape_divisible_by=divisors(sizes, ALIGNMENT),
+        stride_divisible_by=of_strides,
+        shape_divisible_by=of_sizes,
         base_addr_divisible_by=ALIGNMENT if aligned else 1,
     )
 
