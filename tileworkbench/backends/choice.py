@@ -3,10 +3,12 @@
 import warnings
 
 from ..analysis.divisibility import Divisibility
+from ..analysis.polling import spins
 from ..ir import Function, Trait, ops
 from ..ir.errors import TileUnsupportedFeatureError
 from ..passes import Context, Remark
 from .cuda import Cuda
+from .cuda.layouts.relations import transposes
 from .interface import Backend, BackendWarning
 from .tileiras import Tileiras
 
@@ -20,11 +22,11 @@ _LARGEST_TILE = 1 << 18
 
 
 def _transposes_ragged_rows(function: Function) -> bool:
-    if not any(op.spec is ops.permute and op.result.type.element.bits <= 16 for op in function.ops):
+    if not any(transposes(op) and op.result.type.element.bits <= 16 for op in function.ops):
         return False
     divisors = Divisibility(function)
-    views = (op for op in function.ops if op.spec is ops.make_tensor_view)
-    return any(divisors[stride] == 1 for view in views for stride in view["strides"])
+    views = [op["strides"] for op in function.ops if op.spec is ops.make_tensor_view and op["strides"]]
+    return bool(views) and all(1 in map(divisors.__getitem__, strides) for strides in views)
 
 
 def preferred(function: Function, context: Context) -> tuple[str, str]:
@@ -37,6 +39,8 @@ def preferred(function: Function, context: Context) -> tuple[str, str]:
         return "tileiras", "it multiplies matrices faster, with the newer tensor-core instructions"
     if any(getattr(value.type, "size", 0) > _LARGEST_TILE for op in function.ops for value in op.results):
         return "tileiras", "a tile is too large for the registers of a cluster"
+    if any(map(spins, function.ops)):
+        return "tileiras", "the kernel spins on a lock, which fewer blocks at a time hand over sooner"
     if _transposes_ragged_rows(function):
         return "tileiras", "it is faster at transposing narrow elements whose rows are not aligned"
     return "cuda", "the kernel has no matrix product, and this back end streams memory faster"

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench.backends.cuda.layouts.coalescing import is_access
 from tileworkbench.ir import ops, thread_ops
 
 Size = ct.Constant[int]
@@ -18,6 +19,14 @@ def doubled(agrees, x, tile, out=None):
     return agrees(double, grid, x, torch.zeros_like(x) if out is None else out, *tile)
 
 
+def remarks(compilation):
+    return "\n".join(remark.message for stage in compilation.stages for remark in stage.remarks)
+
+
+def after(compilation, name):
+    return next(stage.function for stage in compilation.stages if stage.name == name)
+
+
 @pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float32, torch.int64])
 def test_aligned_rows_move_in_vectors_without_a_branch(agrees, count, dtype):
     compilation = doubled(agrees, (torch.randn(9, 80) * 9).to(dtype), (8, 64))
@@ -29,6 +38,21 @@ def test_an_odd_size_keeps_its_vectors_and_its_neighbours(agrees, count):
     x, out = torch.randn(5, 72).half(), torch.ones(5, 72).half()
     compilation = doubled(agrees, x[:, :67], (4, 64), out[:, :67])
     assert count(compilation, thread_ops.load_vector) == count(compilation, ops.load_ptr_tko) == 1
+
+
+@pytest.mark.parametrize(("width", "each"), [(130, 4), (132, 8), (136, 16)])
+def test_rows_move_in_the_widest_vectors_that_they_are_aligned_to(agrees, count, width, each):
+    compilation = doubled(agrees, torch.randn(9, width).half(), (4, 256))
+    assert f"moves {each} bytes" in remarks(compilation) and not count(compilation, ops.load_ptr_tko)
+
+
+def test_a_pixels_channels_become_planes_within_one_thread(agrees, count):
+    @ct.kernel
+    def planes(x, out):
+        ct.store(out, (0, ct.bid(0)), ct.load(x, (ct.bid(0), 0), (512, 4)).transpose())
+
+    x = torch.randint(99, (999, 3), dtype=torch.uint8)
+    assert not count(agrees(planes, (2,), x, torch.zeros(3, 999, dtype=x.dtype)), thread_ops.shared_store)
 
 
 def test_misaligned_rows_have_an_unmasked_path(agrees):
@@ -117,7 +141,7 @@ def test_a_loop_starts_several_loads_together(agrees, steps):
         ct.store(out, 0, acc)
 
     compilation = agrees(total, (1,), torch.randn(18 * 1024).half(), torch.ones(1024), steps)
-    assert any("start together" in remark.message for stage in compilation.stages for remark in stage.remarks)
+    assert "start together" in remarks(compilation)
 
 
 @pytest.mark.parametrize("width", [4, 512, 516, 577, 641, 768, 772, 1000, 1024])
@@ -129,14 +153,12 @@ def test_a_short_row_skips_its_padding(agrees, width):
         ct.store(out, (ct.bid(0), 0), e / ct.sum(e))
 
     compilation = agrees(softmax, (2,), torch.randn(2, width), torch.zeros(2, width), tolerance=1e-6)
-    assert any("skip the rest" in remark.message for stage in compilation.stages for remark in stage.remarks)
+    assert "skip the rest" in remarks(compilation)
 
 
 def test_blocks_start_along_the_rows_in_memory(agrees):
     compilation = doubled(agrees, torch.randn(21, 150), (4, 32))
-    assert any(
-        "second axis first" in remark.message for stage in compilation.stages for remark in stage.remarks
-    )
+    assert "second axis first" in remarks(compilation)
 
 
 def test_a_second_pass_over_a_row_does_not_stay_in_the_cache(agrees):
@@ -198,4 +220,58 @@ def test_a_loop_that_only_reads_does_not_wait_for_a_label(agrees, stores):
 
     x, labels = torch.randint(99, (2, 192), dtype=torch.int32), torch.tensor([70, 191], dtype=torch.int32)
     compilation = agrees(loss, (2,), x, labels, torch.zeros_like(labels))
-    assert any("after the loop" in r.message for stage in compilation.stages for r in stage.remarks) != stores
+    assert ("after the loop" in remarks(compilation)) != stores
+
+
+@pytest.mark.parametrize("steps", [0, 3, 9])
+def test_a_loop_gathers_early_by_indices_that_it_loads(agrees, steps):
+    @ct.kernel
+    def bag(table, ids, out, steps):
+        total = ct.zeros((8, 64), ct.int32)
+        for k in range(steps):
+            total += ct.gather(table, (ct.load(ids, (0, k), (8, 1)), ct.arange(64, dtype=ct.int32)[None]))
+        ct.store(out, (0, 0), total)
+
+    table, ids = torch.randint(99, (20, 64)).int(), torch.randint(-2, 23, (8, 9)).int()
+    compilation = agrees(bag, (1,), table, ids, table[:8].clone(), steps)
+    (loop,) = (op for op in after(compilation, "unroll").ops if op.spec is ops.for_)
+    loads = [op.result.type.size for op in loop.regions[0].ops if op.spec is ops.load_ptr_tko]
+    assert loads.count(8) == loads.count(8 * 64) > 1
+
+
+def test_a_stencils_two_loops_are_written_out(agrees):
+    @ct.kernel
+    def blur(x, out):
+        rows, columns = ct.arange(8, dtype=ct.int32)[:, None], ct.arange(32, dtype=ct.int32)[None]
+        total = ct.zeros((8, 32), ct.int32)
+        for i in range(3):
+            for j in range(3):
+                total += ct.gather(x, (rows + i - 1, columns + j - 1)) * (3 * i + j + 1)
+        ct.store(out, (0, 0), total)
+
+    x = torch.randint(99, (7, 29), dtype=torch.int32)
+    unrolled = after(agrees(blur, (1,), x, torch.zeros_like(x)), "unroll")
+    assert not any(op.spec is ops.for_ for op in unrolled.ops)
+
+
+@pytest.mark.parametrize("reads_back", [False, True])
+def test_a_load_starts_before_a_store_unless_it_reads_what_that_writes(agrees, reads_back):
+    @ct.kernel
+    def two(x, y, first, second):
+        ct.store(first, 0, ct.load(x, 0, (1024,)) + 1)
+        ct.store(second, 0, ct.load(first if reads_back else y, 0, (1024,)) * 2)
+
+    grouped = after(agrees(two, (1,), *(torch.randn(1024) for _ in range(4))), "group-loads")
+    loads = [op.spec is ops.load_ptr_tko for op in grouped.ops if is_access(op)]
+    assert loads == ([True, False, True, False] if reads_back else [True, True, False, False])
+
+
+def test_no_load_starts_before_a_flag_that_it_waits_for(agrees):
+    @ct.kernel
+    def waits(x, flag, y, out):
+        early = ct.load(x, 0, (1024,))
+        ct.atomic_add(flag, 0, 1, memory_order=ct.MemoryOrder.ACQUIRE)
+        ct.store(out, 0, early + ct.load(y, 0, (1024,)))
+
+    args = torch.randn(1024), torch.zeros(1, dtype=torch.int32), torch.randn(1024), torch.zeros(1024)
+    assert "starts together" not in remarks(agrees(waits, (1,), *args))

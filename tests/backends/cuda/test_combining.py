@@ -118,6 +118,11 @@ def divides_exactly(agrees, count, shared):
     return check
 
 
+def test_quotients_by_nothing_but_zeros_are_exact(divides_exactly, shared):
+    x = torch.tensor([1.5, -2.0, 0.0, -0.0, torch.inf, -torch.inf, torch.nan, 1e-42]).repeat(256)
+    divides_exactly(x[torch.randperm(2048)], torch.randn(2048 // shared) * 0)
+
+
 def test_quotients_of_any_bits_are_exact(divides_exactly, shared):
     def numbers(size):
         """A quarter each: any bits, ordinary numbers, those with zeros of both signs, and a wide range."""

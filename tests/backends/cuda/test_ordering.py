@@ -50,7 +50,7 @@ def test_an_atomic_happens_once_and_all_threads_get_its_result(agrees, dtype):
     agrees(take, (1,), torch.arange(4).to(dtype), x, torch.zeros_like(x))
 
 
-def test_only_earlier_writes_make_a_release_fence():
+def test_only_earlier_writes_make_a_release():
     @ct.kernel
     def publish(x, flag, WRITES: ct.Constant[bool]):
         tile = ct.load(x, 0, (64,))
@@ -60,7 +60,18 @@ def test_only_earlier_writes_make_a_release_fence():
 
     x = torch.zeros(64)
     texts = [tw.compile(publish, (x, x, writes), backend="cuda").cuda for writes in (False, True)]
-    assert [text.count("fence.acq_rel.gpu") for text in texts] == [0, 1]
+    assert [".release.gpu" in text for text in texts] == [False, True]
+    assert not any("fence" in text for text in texts)
+
+
+def test_atomics_on_a_tile_share_one_fence():
+    @ct.kernel
+    def publish(x, flags):
+        ct.store(x, 0, ct.zeros((64,), x.dtype))
+        ct.atomic_add(flags, ct.arange(1024, dtype=ct.int32), 1.0, memory_order=RELEASE)
+
+    text = tw.compile(publish, (torch.zeros(64), torch.zeros(1024)), backend="cuda").cuda
+    assert text.count("fence.acq_rel.gpu") == 1 and ".release" not in text
 
 
 def test_the_interpreter_finds_each_missing_barrier():

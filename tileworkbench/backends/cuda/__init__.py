@@ -13,7 +13,7 @@ from .source.names import entry_name
 from .source.printer import launch_shape, print_kernel
 from .target import ARCHITECTURES, number_of
 from .threads import barriers, lowering
-from .tiles import addresses, block_order, expand, postpone, trim, unroll
+from .tiles import addresses, block_order, expand, group_loads, postpone, trim, unroll
 
 
 class Cuda(Backend):
@@ -25,6 +25,7 @@ class Cuda(Backend):
         addresses.PASS,
         unroll.PASS,
         postpone.PASS,
+        group_loads.PASS,
         trim.PASS,
         plan.PASS,
         lowering.PASS,

@@ -1,9 +1,10 @@
 """How wide the accesses of a load or store can be in a layout, and what they cost."""
 
+import itertools
 from functools import lru_cache
 from typing import NamedTuple
 
-from ....ir import Op, Trait, types
+from ....ir import Op, Trait, ops, types
 from ....ir.thread_ops import ANY_SKEW
 from ....ir.types import bytes_of
 from .layout import Layout, bits_below, log2
@@ -23,6 +24,10 @@ class Vector(NamedTuple):
 
 def is_access(op: Op) -> bool:
     return "pointers" in op.spec.position and op.spec.has(Trait.READS | Trait.WRITES)
+
+
+def is_plain_load(op: Op) -> bool:
+    return op.spec is ops.load_ptr_tko and op["order"] == "weak"
 
 
 def element_bytes(access: Op) -> int:
@@ -47,6 +52,16 @@ def vectors(access: Op, steps: Steps) -> tuple[Vector, ...]:
     return _vectors(steps[access["pointers"]], element_bytes(access), access.spec.has(Trait.WRITES))
 
 
+def widest_bytes(access: Op, steps: Steps) -> int:
+    """The most that it can move at once, from a known alignment."""
+    runs = (len(vector.bits) for vector in vectors(access, steps) if vector.skew != ANY_SKEW)
+    return element_bytes(access) << max(runs)
+
+
+def in_vectors(access: Op, steps: Steps) -> bool:
+    return widest_bytes(access, steps) > element_bytes(access)
+
+
 @lru_cache(maxsize=1024)
 def _vectors(walk: Walk, width: int, writes: bool) -> tuple[Vector, ...]:
     found = [Vector()]
@@ -60,10 +75,23 @@ def _vectors(walk: Walk, width: int, writes: bool) -> tuple[Vector, ...]:
     return tuple(found)
 
 
+@lru_cache(maxsize=1024)
+def _distances(walk: Walk, width: int) -> tuple[int, ...]:
+    """How far each bit moves. A step that is not known is taken to be far.
+
+    But rows that are shorter than a sector, such as a pixel's channels, are taken to follow each other.
+    """
+    row = width
+    while Low(row) in walk.steps:
+        row *= 2
+    guesses = (row << k if width < row < SECTOR_BYTES else _FAR for k in itertools.count())
+    return tuple(abs(step.value) if step.exact else next(guesses) for step in walk.steps)
+
+
 def _blocks(access: Op, bits: tuple[int, ...], block: int, steps: Steps) -> int:
     """How many blocks of memory the elements along `bits` touch."""
-    moves = map(steps[access["pointers"]].step, filter(None, bits))
-    return 1 << sum(not move.exact or abs(move.value) >= block for move in moves)
+    distances = _distances(steps[access["pointers"]], element_bytes(access))
+    return 1 << sum(distances[log2(bit)] >= block for bit in bits if bit)
 
 
 def sectors(access: Op, layout: Layout, vector: Vector, steps: Steps) -> int:

@@ -10,6 +10,7 @@ from .layout import REARRANGING, BitMap, axis_bits, bit_map, bits_below, inverse
 
 UNROLLED = "one-copy-per-length"
 """The rule of a loop that only stands for copies of its body, of which one runs."""
+_SHORT_ROW = 4
 
 
 def made_by(op: Op) -> str:
@@ -40,6 +41,11 @@ def size_of(value: Value, op: Op | None = None) -> int:
 def is_computed(op: Op) -> bool:
     """Whether each element of the result follows from one element of each operand."""
     return op.spec.has(Trait.ELEMENTWISE) or op.spec in (*REARRANGING, ops.assume, ops.iota, ops.constant)
+
+
+def transposes(op: Op) -> bool:
+    """Whether `op` permutes a tile with long rows before and after. One thread can hold a short row whole."""
+    return op.spec is ops.permute and min(x.type.shape[-1] for x in (op["source"], op.result)) > _SHORT_ROW
 
 
 def computed_anywhere(function: Function) -> set[Value]:

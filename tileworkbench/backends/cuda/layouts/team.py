@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ....analysis.flow import Analysis
 from ....ir import Function, Op, Trait, Value, ops
-from ....ir.thread_ops import ANY_SKEW, WARP
+from ....ir.thread_ops import WARP
 from . import fragments
-from .coalescing import element_bytes, is_access, vectors
+from .coalescing import VECTOR_BYTES, element_bytes, in_vectors, is_access, is_plain_load, widest_bytes
 from .layout import log2
-from .relations import UNROLLED, computed_anywhere, loop_depths, size_of
+from .relations import UNROLLED, computed_anywhere, loop_depths, size_of, transposes
 from .steps import Steps
 from .streams import array_of, last_passes
 from .work import HEAVY, instructions_per_element
@@ -23,6 +23,8 @@ _STREAMING = 256
 """Beyond these threads, it is better to give each more elements: all repeat the work on the scalars."""
 _CLUSTERED = 256
 """The threads of each CUDA block in a cluster, so that several of them share a processor."""
+_SINGLE_WORDS = 56
+"""The most registers that a thread loads one by one, as each needs its own address and mask."""
 _ACCUMULATED = 128
 """The most elements of accumulators for one thread, which leaves registers for the operands."""
 _SMALL_SPILL = 256
@@ -106,16 +108,19 @@ class _Workload:
         read = {array_of(op, function): element_bytes(op) for op in large if not op.spec.has(Trait.WRITES)}
         self.loaded = sum(read.values()) or 4
         """The bytes that are read for each element."""
-        self.in_vectors = all(
-            any(each.bits and each.skew != ANY_SKEW for each in vectors(op, steps)) for op in large
-        )
+        self.widest = max(read.values(), default=4)
+        self.aligned = all(widest_bytes(op, steps) == VECTOR_BYTES for op in large)
+        singly = [op for op in large if is_plain_load(op) and not in_vectors(op, steps)]
+        self.single_words = sum(max(element_bytes(op) // 4, 1) for op in singly)
+        """The registers for each element that loads fill one by one."""
         self.heavy = instructions_per_element(function, self.largest) >= HEAVY
         self.looped = any(depths[op] for op in large)
-        self.combines = any(
+        self.combines = sum(
             size_of(op.operands[0]) * 2 >= self.largest and depths[op] >= self.looped
             for op in function.ops
             if op.spec.has(Trait.COMBINES)
         )
+        """How many reductions and scans there are."""
 
 
 def _threads(function: Function, work: _Workload) -> tuple[int, str]:
@@ -127,18 +132,38 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
         return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
     if last_passes(function):
         reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
-        return (_LARGE_BLOCK if many >= _LARGE_BLOCK else many // 2), reason
+        return (_LARGE_BLOCK if many >= _LARGE_BLOCK else many), reason
     if work.combines:
-        threads = max(work.largest // 32, min(many // 2, _FULL_BLOCK) * work.looped)
+        threads = max(work.largest // _combined_by_one(work), min(many // 2, _FULL_BLOCK) * work.looped)
         return threads, "the fewer threads share a row, the less they have to exchange"
     if work.looped:
         return many, "the loop keeps several iterations' loads in flight"
-    if not work.in_vectors and any(op.spec is ops.permute for op in function.ops):
+    if not work.aligned and any(map(transposes, function.ops)):
         threads = min(many, MOST_THREADS)
     else:
-        each = max(32 >> log2(work.loaded), 8)
-        threads = min(work.largest // each, max(_STREAMING, work.largest // 32))
+        most = 64 if work.aligned and work.loaded <= 2 and not work.heavy else 32
+        threads = min(work.largest // _streamed_by_one(work), max(_STREAMING, work.largest // most))
     return threads, "that keeps enough loads in flight to cover the memory's latency"
+
+
+def _combined_by_one(work: _Workload) -> int:
+    """The elements of a reduction or scan for one thread."""
+    threads = work.largest // 32
+    if work.looped or threads <= WARP:
+        return 32
+    # Narrow elements stay packed while they wait for a single reduction, and smaller blocks overlap better.
+    packed = work.aligned and work.widest <= 2 and work.loaded <= 4 and work.combines == 1
+    if packed and _STREAMING <= threads <= MOST_THREADS:
+        return 64
+    return 16 if work.single_words and work.heavy and work.widest >= 4 else 32
+
+
+def _streamed_by_one(work: _Workload) -> int:
+    """The elements for one thread, where each is computed by itself."""
+    # Narrow accesses take longer to set up, which heavy arithmetic leaves no time for.
+    least = 16 if work.heavy and not work.aligned and work.widest <= 2 else 8
+    room = _SINGLE_WORDS // max(work.single_words, 1)
+    return min(max(32 >> log2(work.loaded), least), 1 << log2(max(room, 1)))
 
 
 def choose_team(function: Function, steps: Steps, target: int, spills: Sequence[int]) -> Team:

@@ -84,23 +84,24 @@ class Memory:
                 )
             self._for_each(op, statement)
             return
+        if op["pointers"].type.size == 1:
+            self._for_each(op, f"{target}{self._atomic(op, pointer, op['order'])};")
+            return
+        # One fence serves all of a thread's elements.
         fence = f'asm volatile("fence.acq_rel.{_SCOPES[op["scope"]]};" ::: "memory");'
-        # Only threads that take part need the fences. With one element each, that is easy to say.
-        guard = f"if ({self._at(op, 'mask')}) " if op["mask"] and op["mask"].type.size == 1 else ""
         if op["order"] in ("release", "acq_rel"):
-            code.add(guard + fence)
+            code.add(fence)
         self._for_each(op, f"{target}{self._atomic(op, pointer)};")
         if op["order"] in ("acquire", "acq_rel"):
-            code.add(guard + fence)
+            code.add(fence)
 
-    def _atomic(self, op: Op, pointer: str) -> str:
-        """A relaxed access."""
+    def _atomic(self, op: Op, pointer: str, order: str = "relaxed") -> str:
         element, mode = op["pointers"].type.element.pointee, op.get("mode")
         width, type = max(element.bits, 8), c_type(element)
         carrier = type if mode == "addf" else f"u{max(width, 16)}"
         given = [self._at(op, name) for name in ("expected", "value") if op.get(name)]
         arguments = [x if carrier == type else f"bit_cast<u{width}>({x})" for x in given]
-        qualifiers = f"relaxed.{_SCOPES[op['scope']]}.global"
+        qualifiers = f"{order}.{_SCOPES[op['scope']]}.global"
         if op.spec is ops.store_ptr_tko:
             opcode, form = f"st.{qualifiers}.b{width}", "[%0], %1"
         elif op.spec is ops.load_ptr_tko:

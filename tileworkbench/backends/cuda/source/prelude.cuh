@@ -219,6 +219,9 @@ template <class T> INLINE T shuffle_xor(T x, int bits) {
 //: divide_any
 static __device__ __noinline__ float divide_any(float x, float divisor) { return x / divisor; }
 
+//: all_zero
+template <int N> INLINE bool all_zero(const float* x) { bool all = true; EACH(k, N) all &= x[k] == 0; return all; }
+
 //: divide_runs
 // N quotients, correctly rounded: a reciprocal for each Run of them, and one step that corrects each quotient.
 // That step is exact only while nothing overflows or underflows. Plain divisions take the other cases.
@@ -245,6 +248,8 @@ template <int N, int Run> INLINE void divide_runs(float* to, const float* x, con
       to[k] = fmaf(fmaf(divisors[k / Run], near, -x[k]), -reciprocals[k / Run], near);
       if (Run == 1) to[k] = copysignf(to[k], near);
     }
+  } else if (all_zero<N / Run>(divisors)) {  // as padding often is
+    EACH(k, N) to[k] = x[k] * copysignf(bit_cast<float>(0x7f800000u), divisors[k / Run]);
   } else {
     EACH(k, N) to[k] = divide_any(x[k], divisors[k / Run]);
   }

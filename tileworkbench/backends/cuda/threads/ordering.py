@@ -2,6 +2,7 @@
 
 from ....analysis.flow import Analysis
 from ....ir import Op, Value, ops
+from ..layouts.coalescing import is_plain_load
 from ..layouts.plan import Planned
 from ..layouts.streams import array_of
 from ..tiles.addresses import is_tile_of_view
@@ -28,10 +29,6 @@ class _Earlier(Analysis[Accesses]):
         return a | b
 
 
-def _only_reads(op: Op) -> bool:
-    return op.spec is ops.load_ptr_tko and op["order"] == "weak"
-
-
 class Ordering:
     def __init__(self, function: Planned) -> None:
         self._function, earlier = function, _Earlier(function)
@@ -46,7 +43,7 @@ class Ordering:
         return self._may_overwrite(op) | frozenset(
             other
             for other in self._earlier.get(op, ())
-            if not (_only_reads(op) and _only_reads(other))
+            if not (is_plain_load(op) and is_plain_load(other))
             and not (other.results[-1] in direct and self._same_threads(op, other))
         )
 
@@ -98,7 +95,7 @@ class Ordering:
         """
         if op["order"] == "weak":
             return "weak"
-        written = not all(map(_only_reads, self._earlier.get(op, ())))
+        written = not all(map(is_plain_load, self._earlier.get(op, ())))
         releases = op["order"] in ("release", "acq_rel") and written
         acquires = op["order"] in ("acquire", "acq_rel") and op in self._awaited
         return ("relaxed", "acquire", "release", "acq_rel")[2 * releases + acquires]

@@ -6,7 +6,7 @@ from ....ir import Op, Value, ops, thread_ops, types
 from ..layouts.coalescing import VECTOR_BYTES, best_vector, element_bytes
 from ..layouts.layout import REARRANGING, Layout
 from ..layouts.masks import Pattern, pattern
-from ..tiles.ahead import ahead_of, early_loads, only_multiplied, trip_count
+from ..tiles.ahead import early_loads, feeding, only_multiplied, trip_count
 from .accesses import addresses
 from .emitter import INDEX
 from .products import operand_layouts
@@ -93,7 +93,7 @@ class Prefetch:
 
         def copy() -> None:
             tiles.define(counter, tiles.home(counter), self.counter(number))
-            for op in ahead_of(self.loop, self.loads).feeding:
+            for op in feeding(self.loop.regions[0].ops, self.loads):
                 self._lower(op)
             for load, run in self._runs.items():
                 with tiles.standing_for(load):

@@ -160,7 +160,7 @@ class Tiles(Emitter):
         shared = [bit for bit in layout.registers if not bit & self.steps[op["rhs"]].varying]
         run = shared[: log2(DIVIDED_TOGETHER)] if len(shared) > 1 else []
         plain = op.result.type.element is types.f32 and op.attrs == op.spec.defaults
-        if layout.count < 4 or not self.steps[op["lhs"]].varying or not plain or self.context.fast_math:
+        if layout.count < 4 or not plain or self.context.fast_math:
             return None
         ordered = layout.leading(run)
         lhs, rhs = self.get(op["lhs"], ordered), self.get(op["rhs"], layout.without(run))

@@ -1,19 +1,12 @@
-"""Finds the loads of a loop that can start before their iteration does."""
+"""Finds the loads that can start early, such as before their iteration of a loop does."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from ....ir import Builder, Function, Op, Trait, Value, ops
 from ....ir.edit import exits
 from ..layouts import fragments
+from ..layouts.coalescing import is_plain_load
 from ..layouts.layout import REARRANGING
-
-
-class Ahead(NamedTuple):
-    """Loads, and the ops of the loop's body that lead from its counter to their operands, in order."""
-
-    loads: list[Op]
-    feeding: list[Op]
 
 
 def runs_straight(loop: Op) -> bool:
@@ -22,29 +15,36 @@ def runs_straight(loop: Op) -> bool:
     return loop.spec is ops.for_ and list(exits(body)) == [body.terminator]
 
 
-def early_loads(loop: Op) -> list[Op]:
-    """The plain loads that depend on nothing in the loop but its counter, and wait for nothing in it."""
-    if not runs_straight(loop):
-        return []
-    body = loop.regions[0]
-    late, loads = set(body.args[1:]), []
-    for op in body.ops:
+def independent_loads(code: Sequence[Op], unknown: Iterable[Value] = (), chained: bool = False) -> list[Op]:
+    """The plain loads that wait for no access in `code`, and depend on none of the `unknown` values.
+
+    If `chained`, they may use what the others among them load, as a gather uses its indices.
+    """
+    late, loads = set(unknown), []
+    for op in code:
         ready = late.isdisjoint(op.operands)
-        if ready and op.spec is ops.load_ptr_tko and op["order"] == "weak":
+        if ready and is_plain_load(op):
             loads.append(op)
-        if not ready or not op.spec.pure:
+            late.update(op.results[1:] if chained else op.results)
+        elif not ready or not op.spec.pure:
             late.update(op.results)
     return loads
 
 
-def ahead_of(loop: Op, loads: Iterable[Op]) -> Ahead:
-    chosen = list(loads)
-    needed, feeding = {value for load in chosen for value in load.operands}, []
-    for op in reversed(loop.regions[0].ops):
+def early_loads(loop: Op, chained: bool = False) -> list[Op]:
+    """The plain loads that depend on nothing in the loop but its counter, and wait for nothing in it."""
+    body = loop.regions[0]
+    return independent_loads(body.ops, body.args[1:], chained) if runs_straight(loop) else []
+
+
+def feeding(code: Sequence[Op], loads: Iterable[Op]) -> list[Op]:
+    """The ops of `code` that lead to the operands of `loads`, in order."""
+    needed, found = {value for load in loads for value in load.operands}, []
+    for op in reversed(code):
         if not needed.isdisjoint(op.results):
-            feeding.append(op)
+            found.append(op)
             needed.update(op.operands)
-    return Ahead(chosen, feeding[::-1])
+    return found[::-1]
 
 
 def only_multiplied(value: Value, function: Function, target: int) -> bool:

@@ -4,19 +4,16 @@ A thread stops at the first use of a load that has not arrived. If that use is b
 label is looked up first, the loop's own loads start that much later.
 """
 
-from ....ir import Block, Function, Op, Trait, Value, ops
+from ....ir import Block, Function, Op, Trait, Value
 from ....ir.edit import with_body
 from ....passes import Context, Pass
-
-
-def _is_plain_load(op: Op) -> bool:
-    return op.spec is ops.load_ptr_tko and op["order"] == "weak"
+from ..layouts.coalescing import is_plain_load
 
 
 def _only_reads(op: Op) -> bool:
     inner = (each for region in op.regions for each in region.walk())
     return all(
-        _is_plain_load(x) or not x.spec.has(Trait.READS | Trait.WRITES | Trait.EFFECT) for x in (op, *inner)
+        is_plain_load(x) or not x.spec.has(Trait.READS | Trait.WRITES | Trait.EFFECT) for x in (op, *inner)
     )
 
 
@@ -40,7 +37,7 @@ def postpone(function: Function, context: Context) -> Function:
     for op in before:
         if waits := op not in kept and not loaded.isdisjoint(op.operands):
             late.append(op)
-        if waits or _is_plain_load(op):
+        if waits or is_plain_load(op):
             loaded.update(op.results)
     if not late:
         return function

@@ -7,15 +7,17 @@ from ....ir.edit import clone, fresh
 from ....ir.rewriter import Replacement, Rewriter, rewrite, rule
 from ....passes import Context, Pass
 from ....passes.cleanup import clean_up
-from ..layouts.coalescing import element_bytes
+from ..layouts.coalescing import element_bytes, in_vectors, is_plain_load
 from ..layouts.layout import log2
 from ..layouts.plan import team_for
 from ..layouts.steps import Steps
 from ..layouts.streams import last_passes
-from .ahead import ahead_of, early_loads, has_loops, runs_straight, trip_count
+from .ahead import early_loads, feeding, has_loops, runs_straight, trip_count
 from .shapes import both, stretched
 
 _MOST_TRIPS, _MOST_OPS = 8, 400
+_MOST_WRITTEN_OUT = 800
+"""The ops of a loop that is unrolled wholly: enough for a 3 by 3 stencil, with its addresses."""
 
 
 def _copy(part: Sequence[Op], copies: dict[Value, Value], rewriter: Rewriter) -> tuple[Op, ...]:
@@ -38,7 +40,7 @@ def unroll_short_loop(op: Op, rewriter: Rewriter) -> Replacement:
     ):
         return None
     counters, body = range(int(lower), int(upper), int(step)), op.regions[0]
-    small = len(counters) <= _MOST_TRIPS and len(counters) * sum(1 for _ in body.walk()) <= _MOST_OPS
+    small = len(counters) <= _MOST_TRIPS and len(counters) * sum(1 for _ in body.walk()) <= _MOST_WRITTEN_OUT
     if not small or not runs_straight(op) or has_loops(op) or _multiplies(op) or not op.results:
         return None
     carried = op["values"]
@@ -51,10 +53,10 @@ def unroll_short_loop(op: Op, rewriter: Rewriter) -> Replacement:
     return carried
 
 
-def _bytes_in_flight(loop: Op, function: Function) -> int:
+def _bytes_in_flight(loop: Op, function: Function, steps: Steps) -> int:
     """For one thread. More would take registers from other blocks, which hide latency as well."""
-    if last_passes(function):
-        return 32
+    if passes := last_passes(function):
+        return 128 if all(in_vectors(op, steps) for op in passes if op["pointers"].type.size > 1) else 32
     return 64 if any(op.spec.has(Trait.WRITES) for op in loop.regions[0].walk()) else 128
 
 
@@ -68,8 +70,8 @@ def _depth(loads: list[Op], loop: Op, threads: int, in_flight: int) -> int:
 def _overlapped(op: Op, loads: list[Op], depth: int, rewriter: Rewriter) -> Op:
     """A loop over groups of `depth` iterations, in which all the loads come first."""
     body, (lower, upper, step) = op.regions[0], op.operands[:3]
-    feeding = ahead_of(op, loads).feeding
-    rest = [inner for inner in body.ops if inner not in loads and inner not in feeding]
+    early = {*loads, *feeding(body.ops, loads)}
+    first, rest = ([inner for inner in body.ops if (inner in early) == side] for side in (True, False))
     trips = trip_count(rewriter, lower, upper, step, op["unsigned"])
     group, *carried = args = fresh(body.args)
     inner = Builder(op.loc, rewriter.rule, (op,))
@@ -79,12 +81,11 @@ def _overlapped(op: Op, loads: list[Op], depth: int, rewriter: Rewriter) -> Op:
         exists = inner.compare("less_than", number, trips, signedness="unsigned") if k else None
         counter = Value(group.type, body.args[0].name)
         copies = {body.args[0]: inner.emit(ops.addi, lower, inner.emit(ops.muli, number, step), type=counter)}
-        inner.ops += _copy(feeding, copies, rewriter)
-        for load in _copy(loads, copies, rewriter):
-            if exists:
-                mask = both(inner, load["mask"], stretched(inner, exists, load.result.type.shape))
-                load = load.replace(mask=mask, rule=rewriter.rule)
-            inner.ops.append(load)
+        for copy in _copy(first, copies, rewriter):
+            if exists and is_plain_load(copy):
+                mask = both(inner, copy["mask"], stretched(inner, exists, copy.result.type.shape))
+                copy = copy.replace(mask=mask, rule=rewriter.rule)
+            inner.ops.append(copy)
         iterations.append((exists, copies))
     for exists, copies in iterations:
         *copied, end = _copy(rest, copies | dict(zip(body.args[1:], carried)), rewriter)
@@ -110,17 +111,17 @@ def unroll(function: Function, context: Context) -> Function:
     if not any(op.spec is ops.for_ for op in function.ops):
         return function
     unrolled = rewrite(function, [unroll_short_loop], context.remarks)
-    threads = team_for(unrolled, context, Steps(unrolled)).threads
+    threads = team_for(unrolled, context, steps := Steps(unrolled)).threads
 
     @rule(ops.for_)
     def overlap_iterations(op: Op, rewriter: Rewriter) -> Replacement:
         if has_loops(op) or _multiplies(op) or op["lower"].type.element.bits < types.i32.bits:
             return None
-        if not (loads := early_loads(op)):
+        if not (loads := early_loads(op, chained=True)):
             if any(inner.spec is ops.load_ptr_tko for inner in op.regions[0].walk()):
                 return rewriter.decline("No load can start early: each waits for an earlier iteration")
             return None
-        in_flight = _bytes_in_flight(op, unrolled)
+        in_flight = _bytes_in_flight(op, unrolled, steps)
         if (depth := _depth(loads, op, threads, in_flight >> len(context.spills))) == 1:
             return rewriter.decline("One iteration's loads already keep enough bytes in flight")
         rewriter.note(f"The loads of {depth} iterations start together")
