@@ -29,7 +29,8 @@ def norm_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 def worst_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     """The worst element's error, as a share of what is allowed: two roundings, or one step of a byte."""
     if not actual.is_floating_point():
-        return float((actual.double() - expected.double()).abs().max()) * (1 if actual.itemsize == 1 else 2)
+        allowed = 1 if actual.dtype in (torch.int8, torch.uint8) else 0.5
+        return float((actual.double() - expected.double()).abs().max()) / allowed
     allowed = max(2 * torch.finfo(actual.dtype).eps, 1e-4)
     size = expected.float().abs()
     return float(((actual.float() - expected.float()).abs() / (size + size.mean())).max()) / allowed

@@ -4,6 +4,7 @@ import importlib
 from pathlib import Path
 
 import pytest
+import torch
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def benchmarks(monkeypatch):
     return importlib.import_module
 
 
-@pytest.mark.parametrize("name", ["everyday", "everyday_more", "unseen"])
+@pytest.mark.parametrize("name", ["everyday", "everyday_more", "everyday_third"])
 def test_everyday_kernels_match_torch_on_the_interpreter(benchmarks, name):
     everyday = benchmarks(f"gpu_sets.{name}")
     for case in everyday.cases():
@@ -22,6 +23,11 @@ def test_everyday_kernels_match_torch_on_the_interpreter(benchmarks, name):
         first = benchmarks("gpu_cases").tensors(actual)[0].view(-1)
         first[-1] = -100 if first[-1].item() > 0 else 100
         assert case.share_of_tolerance(actual, expected) > 1, case.name
+
+
+def test_one_wrong_truth_value_is_too_many(benchmarks):
+    mask = torch.tensor([True, False])
+    assert benchmarks("gpu_cases").worst_error(mask, torch.ones_like(mask)) > 1
 
 
 def test_the_summary_takes_the_better_rival_and_counts_failures(benchmarks):
