@@ -160,6 +160,17 @@ class Ranges(Analysis[Range]):
         low = old.low if new.low == old.low else 0 if new.low >= 0 else whole.low
         return Range(low, old.high if new.high == old.high else whole.high)
 
+    def risky(self, op: Op) -> bool:
+        """Whether the op is undefined, or as a loop all but endless, for some operands that it might get."""
+        if not op.spec.has(Trait.UNDEFINED):
+            return False
+        if op.spec.has(Trait.DIVIDES):
+            return self[op["rhs"]].low <= 0
+        if op.spec is ops.extract:
+            axes = zip(op["indices"], op["source"].type.shape, op.result.type.shape)
+            return not all(self[i].low >= 0 and self[i].high < n // m for i, n, m in axes)
+        return True
+
     def runs(self, loop: Op) -> bool:
         """Whether a loop's body is sure to be entered."""
         if loop.spec is ops.loop:

@@ -40,17 +40,6 @@ class _Hoister:
     def ranges(self) -> Ranges:
         return Ranges(self.function)
 
-    def risky(self, op: Op) -> bool:
-        """Whether the op is undefined, or as a loop all but endless, for some operands that it might get."""
-        if not op.spec.has(Trait.UNDEFINED):
-            return False
-        if op.spec.has(Trait.DIVIDES):
-            return self.ranges[op["rhs"]].low <= 0
-        if op.spec is ops.extract:
-            axes = zip(op["indices"], op["source"].type.shape, op.result.type.shape)
-            return not all(self.ranges[i].low >= 0 and self.ranges[i].high < n // m for i, n, m in axes)
-        return True
-
     def block(self, block: Block) -> Block:
         done: list[Op] = []
         for op in block.ops:
@@ -73,7 +62,7 @@ class _Hoister:
         for op in body.ops[:-1]:
             parts, leaves = _nested(op) if op.regions else [op], _may_leave(op)
             moves = not leaves and all(varying.isdisjoint(part.operands) and _movable(part) for part in parts)
-            risky = moves and any(map(self.risky, parts))
+            risky = moves and any(map(self.ranges.risky, parts))
             if risky and not reached:
                 self.decline(op, "an iteration may end before it")
                 moves = False
@@ -98,7 +87,7 @@ class _Hoister:
         free, conditional = self.invariants(loop)
         # A branch round the loop is worth it for a tile's load; the back end can look after scalars.
         if not any(op.spec.has(Trait.READS) and op.result.type.size > 1 for op in conditional):
-            for op in filter(self.risky, conditional):
+            for op in filter(self.ranges.risky, conditional):
                 self.decline(op, "the loop may run zero times")
             conditional = []
         moved = {*free, *conditional}

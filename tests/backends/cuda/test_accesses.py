@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+import tileworkbench as tw
 import tileworkbench.tile as ct
+from tileworkbench import interpreter, runtime
 from tileworkbench.backends.cuda.layouts.coalescing import is_access
 from tileworkbench.ir import ops, thread_ops
 
@@ -237,6 +239,37 @@ def test_a_loop_gathers_early_by_indices_that_it_loads(agrees, steps):
     (loop,) = (op for op in after(compilation, "unroll").ops if op.spec is ops.for_)
     loads = [op.result.type.size for op in loop.regions[0].ops if op.spec is ops.load_ptr_tko]
     assert loads.count(8) == loads.count(8 * 64) > 1
+
+
+def test_no_load_starts_before_an_assertion_in_its_loop():
+    @ct.kernel
+    def guarded(ids, x, out):
+        total = ct.zeros((32,), ct.float32)
+        for i in range(ids.shape[0]):
+            j = ct.gather(ids, i)
+            ct.assert_(j < 4, "bad index")
+            total += ct.load(x, j, (32,), check_bounds=False)
+        ct.store(out, 0, total)
+
+    args = torch.tensor([0, 1, 1 << 24], dtype=torch.int32), torch.randn(128), torch.zeros(32)
+    threads = tw.compile(guarded, args, backend="cuda").stages[-1].function
+    with pytest.raises(interpreter.Fault, match="bad index"):
+        interpreter.run(threads, (1,), *runtime.host_arguments(guarded, args))
+
+
+@pytest.mark.parametrize("divides", [False, True])
+def test_nothing_undefined_runs_for_an_iteration_that_does_not_exist(agrees, divides):
+    @ct.kernel
+    def pick(ids, x, out, DIVIDES: ct.Constant[bool]):
+        table, total = ct.arange(8, dtype=ct.int32), ct.zeros((1,), ct.float32)
+        for i in range(ids.shape[0]):
+            j = ct.gather(ids, i)
+            total += ct.gather(x, 7 // j if DIVIDES else ct.extract(table, (j - 1,), (1,)))
+        ct.store(out, 0, total)
+
+    compilation = agrees(pick, (1,), torch.arange(1, 6).int(), torch.randn(8), torch.zeros(1), divides)
+    (loop,) = (op for op in after(compilation, "unroll").ops if op.spec is ops.for_)
+    assert sum(op.spec in (ops.divi, ops.extract) for op in loop.regions[0].ops) == 1
 
 
 def test_a_stencils_two_loops_are_written_out(agrees):

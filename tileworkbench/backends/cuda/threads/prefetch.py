@@ -45,7 +45,7 @@ class Prefetch:
 
     def __init__(self, tiles: Tiles, loop: Op, lower: Callable[[Op], None]) -> None:
         self.tiles, self.loop, self._lower = tiles, loop, lower
-        candidates = early_loads(loop) if tiles.target >= _FIRST_TARGET else []
+        candidates = early_loads(loop, tiles.steps.ranges) if tiles.target >= _FIRST_TARGET else []
         self._runs = {
             load: run
             for load in candidates

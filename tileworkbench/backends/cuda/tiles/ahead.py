@@ -1,8 +1,9 @@
 """Finds the loads that can start early, such as before their iteration of a loop does."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ....ir import Builder, Function, Op, Trait, Value, ops
+from ....analysis.ranges import Ranges
+from ....ir import Block, Builder, Function, Op, Trait, Value, ops
 from ....ir.edit import exits
 from ..layouts import fragments
 from ..layouts.coalescing import is_plain_load
@@ -31,10 +32,25 @@ def independent_loads(code: Sequence[Op], unknown: Iterable[Value] = (), chained
     return loads
 
 
-def early_loads(loop: Op, chained: bool = False) -> list[Op]:
-    """The plain loads that depend on nothing in the loop but its counter, and wait for nothing in it."""
+def _undefined_past_the_end(body: Block, ranges: Ranges) -> Iterator[Value]:
+    """What a divisor, an index or an assumption may leave undefined in an iteration that does not exist."""
+    varying = set(body.args)
+    for op in body.ops:
+        if not varying.isdisjoint(op.operands):
+            varying.update(op.results)
+            if op.spec.pure and ranges.risky(op) and not varying.isdisjoint(op.operands[1:] or op.operands):
+                yield from op.results
+
+
+def early_loads(loop: Op, ranges: Ranges, chained: bool = False) -> list[Op]:
+    """The plain loads that depend on nothing in the loop but its counter, and wait for nothing in it.
+
+    Every load waits for an assertion, which may be what keeps it inside its array.
+    """
     body = loop.regions[0]
-    return independent_loads(body.ops, body.args[1:], chained) if runs_straight(loop) else []
+    if not runs_straight(loop) or any(op.spec is ops.assert_ for op in body.walk()):
+        return []
+    return independent_loads(body.ops, (*body.args[1:], *_undefined_past_the_end(body, ranges)), chained)
 
 
 def feeding(code: Sequence[Op], loads: Iterable[Op]) -> list[Op]:

@@ -117,9 +117,9 @@ def unroll(function: Function, context: Context) -> Function:
     def overlap_iterations(op: Op, rewriter: Rewriter) -> Replacement:
         if has_loops(op) or _multiplies(op) or op["lower"].type.element.bits < types.i32.bits:
             return None
-        if not (loads := early_loads(op, chained=True)):
+        if not (loads := early_loads(op, steps.ranges, chained=True)):
             if any(inner.spec is ops.load_ptr_tko for inner in op.regions[0].walk()):
-                return rewriter.decline("No load can start early: each waits for an earlier iteration")
+                return rewriter.decline("No load can start early: each waits for something in the loop")
             return None
         in_flight = _bytes_in_flight(op, unrolled, steps)
         if (depth := _depth(loads, op, threads, in_flight >> len(context.spills))) == 1:
