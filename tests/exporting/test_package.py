@@ -195,6 +195,15 @@ def test_a_kernel_without_a_cubin_is_named(tmp_path, capsys):
     assert export(tmp_path, [KERNEL, cell]) == 0 and "never launched rare" in capsys.readouterr().out
 
 
+def test_the_cubin_with_the_widest_vectors_comes_first(tmp_path):
+    cell = """@ct.kernel
+def clear(x): ct.store(x, (0, 0), ct.zeros((4, 256), x.dtype))
+for n in 102, 100, 104, 128: ct.launch(None, (1,), clear, (torch.ones(3, n, device=tw.device()).half(),))"""
+    assert export(tmp_path, [KERNEL, cell]) == 0
+    variants = _imported(tmp_path / "my-ops", "my_ops", "0").ops.ct.launch.variants["clear"]
+    assert [each["signature"][0]["size_factor"][1] for each in variants] == [16, 8, 4, 2]
+
+
 def test_a_folder_in_use_needs_force_and_keeps_other_files(tmp_path, capsys):
     (tmp_path / "my-ops").mkdir()
     (tmp_path / "my-ops" / "notes.txt").write_text("mine")

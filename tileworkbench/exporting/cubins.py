@@ -83,11 +83,12 @@ def _promises(name: str, parameter: constraints.ParameterConstraint) -> Iterator
 
 
 def _specialisation(compilation: Compilation) -> int:
-    """How many promises its arrays make. More make faster code."""
+    """How much its arrays promise. More makes faster code."""
     count = 0
     for array in (each for each in signature_of(compilation) if "alignment" in each):
-        count += 2 * sum(exact is not None for exact in (*array["size"], *array["stride"]))
-        count += sum(n > 1 for n in (*array["size_factor"], *array["stride_factor"], array["alignment"]))
+        count += 10 * sum(exact is not None for exact in (*array["size"], *array["stride"]))
+        factors = *array["size_factor"], *array["stride_factor"], array["alignment"]
+        count += sum(n.bit_length() for n in factors)
     return count
 
 

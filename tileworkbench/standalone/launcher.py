@@ -124,7 +124,7 @@ class Launcher:
                 problems += [f"its hints are {hints}, not {variant['hints']}"] * (hints != variant["hints"])
                 if not problems:
                     return variant
-                closest = min(closest or problems, problems, key=len)
+                closest = min(problems, closest or problems, key=len)
         why = f"For the closest, {'; '.join(closest)}." if closest else "The notebook never launched it."
         raise NotExported(
             f"{self.folder.name} has no cubin of {kernel.name} for this signature. {why} Make such a call in "
