@@ -6,8 +6,8 @@ kinds of arithmetic, so only the PTX shows whether a kernel is at risk.
 
 import re
 
-_UNSAFE = re.compile(r"\b(abs\.s\d+|neg\.s16)\s")
-_NEGATION = re.compile(r"\bneg\.s32\s+(%\w+)")
+_UNSAFE = "abs.s", "neg.s16"
+_NEGATION = re.compile(r"neg\.s32\s+(%\w+)")
 _COPY = re.compile(r"\bmov\.[bsu]32\s+(%\w+), (%\w+);")
 _EXTREME = re.compile(r"\b(?:min|max)\.s32\s+%\w+, (\S+), (\S+);")
 
@@ -23,10 +23,14 @@ _HIDING = "__constant__ long long unknown_zero;\n" + "".join(
 
 
 def is_at_risk(ptx: str) -> bool:
-    negated, copies = set(_NEGATION.findall(ptx)), _COPY.findall(ptx)
+    if any(opcode in ptx for opcode in _UNSAFE):
+        return True
+    if not (negated := set(_NEGATION.findall(ptx))):
+        return False
+    copies = _COPY.findall(ptx)
     while more := {to for to, source in copies if source in negated} - negated:
         negated |= more
-    return bool(_UNSAFE.search(ptx)) or any(negated.intersection(pair) for pair in _EXTREME.findall(ptx))
+    return any(negated.intersection(pair) for pair in _EXTREME.findall(ptx))
 
 
 def with_origins_hidden(source: str) -> str:
