@@ -264,3 +264,16 @@ def test_narrow_maxima_and_minima_treat_nan_as_told(agrees, dtype, nan_wins):
 
     numbers = torch.tensor([torch.nan, -torch.inf, -1.5, 0.0, 1e-7, 1e-39, 3.0, torch.inf], dtype=dtype)
     agrees(extremes, (1,), numbers.repeat(8), numbers.repeat_interleave(8), torch.zeros(128, dtype=dtype))
+
+
+@pytest.mark.toolchain
+def test_the_largest_block_takes_every_register_before_it_spills(agrees):
+    @ct.kernel
+    def totals(x, y, out):
+        a, b = ct.zeros((32, 1024), ct.int32), ct.zeros((32, 1024), ct.int32)
+        for i in range(x.shape[0] // 32):
+            a, b = a + ct.load(x, (i, 0), (32, 1024)), b + ct.load(y, (i, 0), (32, 1024))
+        ct.store(out, 0, ct.sum(a, 0) * ct.sum(b, 0))
+
+    x, y = torch.randint(9, (2, 64, 1024), dtype=torch.int32)
+    assert agrees(totals, (1,), x, y, x[0].clone()).resources.registers == 64

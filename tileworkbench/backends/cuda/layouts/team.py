@@ -37,6 +37,8 @@ class Team(NamedTuple):
     threads: int
     cluster: int
     reason: str
+    alone: bool = False
+    """Whether a CUDA block may take all of its processor's registers. NVRTC would spill to fit two."""
 
     def blocks_per_group(self, has_barriers: bool) -> int:
         """A barrier stops a whole CUDA block, unless one warp is all that it is meant for."""
@@ -182,4 +184,4 @@ def choose_team(function: Function, steps: Steps, target: int, spills: Sequence[
         cluster = min(threads // _CLUSTERED, MOST_CLUSTER)
         reason = "one processor's registers cannot hold the row"
         return Team(min(threads, cluster * MOST_THREADS), cluster, reason)
-    return Team(min(threads, MOST_THREADS), 1, reason)
+    return Team(min(threads, MOST_THREADS), 1, reason, alone=bool(spills) and threads >= MOST_THREADS)

@@ -88,7 +88,8 @@ class _Printer:
         self._block(Block((), self.function.body.ops[:-1]), {})
 
         cluster = f"__cluster_dims__({shape.cluster}) " * (shape.cluster > 1)
-        head = [f'extern "C" __global__ void {cluster}__launch_bounds__({shape.threads}) {self.entry}(']
+        bounds = f"{shape.threads}{', 1' * team.alone}"
+        head = [f'extern "C" __global__ void {cluster}__launch_bounds__({bounds}) {self.entry}(']
         head += [
             f"    {', '.join(params[k : k + 5])}{',' * (k + 5 < len(params))}"
             for k in range(0, len(params), 5)
