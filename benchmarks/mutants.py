@@ -4,9 +4,9 @@ Whether a mutant is wrong is decided without `tw.check`. It runs on fresh, poiso
 its largest error against float64 is over 8 times the right kernel's and over 1e-4 of the largest value.
 
 Each wrong one then runs after the right version, into the same tensors: in a `%%tile` cell, and in a bare
-script. For a GPU, the interpreter tries it first, and one that faults or reads outside an array stays there.
-The others are compiled into the disk cache by all the jobs. Only a few processes use the GPU, since they must
-take turns on it.
+script. For a GPU, the interpreter tries it first, and one that faults, goes outside an array or divides by
+zero stays there. The others are compiled into the disk cache by all the jobs. Only a few processes use the
+GPU, since they must take turns on it.
 """
 
 import argparse
@@ -82,6 +82,13 @@ class Setup:
             self.run(version)
         return not all(error <= limit for error, limit in zip(self.errors(), self.limits))
 
+    def has_undefined_arithmetic(self, version):
+        """Dividing by zero gives 0 here. A GPU may get a negative index, at which a TMA store faults."""
+        self.inputs.restore()
+        pairs = zip(version, self.launches)
+        reports = (tw.debug(kernel, grid, launch.args) for (grid, kernel), launch in pairs)
+        return any(each.kind == "undefined-arithmetic" for report in reports for each in report.findings)
+
     def in_a_cell(self, version):
         """The colour of the cell's report, as a status."""
         names = {"run": lambda: self.run(version), "result": self.result, "reference": self.reference}
@@ -127,6 +134,9 @@ def outcome(name, number, device):
                     return ("harmless",)
         except (ct.TileError, runtime.KernelFault):
             return ("refused",)
+        except torch.AcceleratorError as error:
+            error.add_note(f"The mutant is {name}: {here.mutants[number][0]}")
+            raise
         statuses = []
         for judged in (here.in_a_cell, here.in_a_script):
             here.run(here.right)
@@ -143,7 +153,8 @@ def reason_to_stay(name, number):
             with runtime.guarded(SECONDS):
                 if not here.is_wrong(version):
                     return "harmless"
-            if any(each.category is RuntimeWarning for each in caught):
+            goes_outside = any(each.category is RuntimeWarning for each in caught)
+            if goes_outside or here.has_undefined_arithmetic(version):
                 return "undefined"
             for (_, kernel), launch in zip(version, here.launches):
                 tw.compile(kernel, launch.args).assemble()

@@ -29,3 +29,9 @@ def test_the_right_kernel_is_green_and_no_wrong_mutant_is(mutants, subject, devi
         if (wrong := wrong + (word == "wrong")) == (8 if device == "cpu" else 2):
             return
     pytest.fail("too few of the mutants are wrong")
+
+
+def test_a_mutant_whose_index_comes_from_a_division_by_zero_is_kept_from_the_gpu(mutants):
+    edits = [text for text, _ in mutants.setup("batched matmul", "cpu").mutants]
+    number = edits.index("banded, line 4: down - band * BAND -> band * BAND")
+    assert mutants.reason_to_stay("batched matmul", number) == "undefined"
