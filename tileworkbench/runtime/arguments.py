@@ -12,6 +12,7 @@ import numpy as np
 from ..language import dtypes
 from ..language.annotations import Annotation, ArrayAnnotation
 from ..language.constraints import (
+    ArrayConstraint,
     ConstantConstraint,
     DataclassConstraint,
     ListConstraint,
@@ -166,9 +167,7 @@ def _argument(parameter: ParameterConstraint, leaves: Iterator[Leaf], convert: C
     return leaf.value if isinstance(leaf, Slot) else convert(leaf.array)
 
 
-def bind(
-    kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True, short_vectors: bool = True
-) -> Bound:
+def bind(kernel: Kernel, args: Sequence[Any], *, unit_sizes: bool = True, like_cutile: bool = False) -> Bound:
     """Raises TypeError, ValueError or OverflowError, naming the argument, for one that cannot be passed."""
     if not isinstance(kernel, Kernel):
         if callable(kernel) and hasattr(kernel, "__code__"):
@@ -180,7 +179,7 @@ def bind(
             )
         raise TypeError(f"Expected a function decorated with @ct.kernel, not {type(kernel).__name__}.")
     _check_count(kernel, args)
-    binder = _Binder(kernel.name, unit_sizes, short_vectors)
+    binder = _Binder(kernel.name, partial(array_constraint, unit_sizes=unit_sizes, like_cutile=like_cutile))
     parameters = tuple(map(binder.bind, kernel.parameter_names, args, kernel.annotations))
     return Bound(parameters, tuple(binder.leaves))
 
@@ -221,10 +220,12 @@ def _python_number(value: Any) -> bool | int | float | None:
 
 
 class _Binder:
-    def __init__(self, kernel_name: str, unit_sizes: bool, short_vectors: bool) -> None:
+    def __init__(
+        self, kernel_name: str, constraint: Callable[[Sequence[Array], ArrayAnnotation], ArrayConstraint]
+    ) -> None:
         self.leaves: list[Leaf] = []
         self._kernel_name = kernel_name
-        self._constraint = partial(array_constraint, unit_sizes=unit_sizes, short_vectors=short_vectors)
+        self._constraint = constraint
 
     def bind(self, name: str, value: Any, annotation: Annotation) -> ParameterConstraint:
         members = members_of(value)

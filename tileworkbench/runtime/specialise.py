@@ -14,15 +14,16 @@ from .arrays import Array
 ALIGNMENT = 16
 """Bytes for addresses and strides, elements for sizes."""
 MOST_SPECIALISED_AXES = 5
+"""cuTile assumes nothing about the sizes and strides of an array with more."""
 _Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 def array_constraint(
-    arrays: Sequence[Array], annotation: ArrayAnnotation, *, unit_sizes: bool, short_vectors: bool = False
+    arrays: Sequence[Array], annotation: ArrayAnnotation, *, unit_sizes: bool, like_cutile: bool
 ) -> ArrayConstraint:
     """What holds for all of `arrays`. With `unit_sizes`, a size of 1 becomes a constant.
 
-    With `short_vectors`, rows that are aligned to only 2, 4 or 8 bytes are said to be so.
+    Unless `like_cutile`, it covers any number of axes, and rows that are aligned to only 2, 4 or 8 bytes.
     """
     first = arrays[0]
     if any((array.dtype, len(array.shape)) != (first.dtype, len(first.shape)) for array in arrays):
@@ -30,7 +31,7 @@ def array_constraint(
     # TMA cannot describe an empty array, and tileiras uses it only on one that is said to be aligned.
     aligned = all(array.address % ALIGNMENT == 0 and 0 not in array.shape for array in arrays)
     layouts = frozenset((array.shape, array.strides) for array in arrays)
-    return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes, short_vectors)
+    return _constraint(first.dtype, len(first.shape), layouts, aligned, annotation, unit_sizes, like_cutile)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,7 +42,7 @@ def _constraint(
     aligned: bool,
     hint: ArrayAnnotation,
     unit_sizes: bool,
-    short_vectors: bool,
+    like_cutile: bool,
 ) -> ArrayConstraint:
     sizes = [{shape[axis] for shape, _ in layouts} for axis in range(ndim)]
     strides = [{steps[axis] for _, steps in layouts} for axis in range(ndim)]
@@ -52,14 +53,14 @@ def _constraint(
         raise OverflowError(
             f"has a size or stride of {max(every)}, beyond int32: annotate the parameter ct.IndexedWithInt64"
         )
-    specialised = ndim <= MOST_SPECIALISED_AXES
+    specialised = ndim <= MOST_SPECIALISED_AXES or not like_cutile
 
     def divisors(axes: list[set[int]], divisor: int) -> list[int]:
         return [divisor if specialised and not any(n % divisor for n in axis) else 1 for axis in axes]
 
     vector = ALIGNMENT * 8 // dtype.bitwidth
     of_strides, of_sizes = divisors(strides, vector), divisors(sizes, ALIGNMENT)
-    if short_vectors and specialised and aligned and ndim > 1 and strides.count({1}) == 1:
+    if not like_cutile and aligned and ndim > 1 and strides.count({1}) == 1:
         # One number serves all the axes, so that there are few kinds of array to compile for.
         row = strides.index({1})
         common = math.gcd(vector, *set().union(*strides[:row], *strides[row + 1 :]))

@@ -81,7 +81,7 @@ class KernelSignature(signature.KernelSignature):
         >>> ct.compilation.KernelSignature.from_kernel_args(clear, (torch.empty(32),), v1).symbol
         'clear_Kt1_A1f32_1i16t1_p16'
         """
-        bound = bind(kernel, kernel_args, unit_sizes=calling_convention.version > 1, short_vectors=False)
+        bound = bind(kernel, kernel_args, unit_sizes=calling_convention.version > 1, like_cutile=True)
         found = KernelSignature(bound.parameters, calling_convention, symbol)
         return found.with_mangled_symbol(symbol_for(kernel.name)) if symbol is None else found
 
