@@ -155,6 +155,14 @@ def _store_vector(op: Op, batch: Batch, context: Context) -> None:
     context.memory.version += 1
 
 
+def _store_runs(op: Op, batch: Batch, context: Context) -> None:
+    pointers, element = _registers(op, "pointers", batch), op["value"].type.element
+    distances = np.arange(op["value"].type.size // pointers.shape[1]) * WARP * types.bytes_of(element)
+    access = through_pointers(op, batch, context, element, pointers[..., None] + distances, None)
+    access.store(_registers(op, "value", batch).reshape(access.shape))
+    context.memory.version += 1
+
+
 def _copy_async(op: Op, batch: Batch, context: Context) -> None:
     element = op["pointers"].type.element.pointee
     mask = np.arange(0, 16, element.bits // 8) < _registers(op, "lengths", batch)[..., None]
@@ -217,6 +225,8 @@ _RUNS: dict[OpSpec, Run] = {
     thread_ops.load_matrices: _load_matrices,
     thread_ops.load_vector: _load_vector,
     thread_ops.store_vector: _store_vector,
+    thread_ops.store_runs: _store_runs,
+    thread_ops.prefetch: lambda op, batch, context: None,
     thread_ops.copy_async: _copy_async,
     thread_ops.mma_fragments: _mma_fragments,
     thread_ops.assert_each: _assert_each,

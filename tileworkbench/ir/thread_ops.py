@@ -2,7 +2,7 @@
 
 Thread IR describes what one thread of a block does. A value is that thread's registers: a scalar, or a flat
 tile. The elementwise ops, control flow and accesses through pointers keep their meaning. No op here has
-bytecode.
+bytecode. Only `prefetch` also occurs before the layouts are chosen, on whole tiles.
 """
 
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ from .spec import Attr, Trait
 THREADS, SHARED_BYTES = "threads", "shared_bytes"
 """The keys, among a function's default hints, that make it thread IR."""
 WARP = 32
+ROUNDED_IN_PAIRS = "f16", "bf16", "f8E4M3FN", "f8E5M2"
+"""The types to which one instruction rounds two floats."""
 
 
 def block_shape(function: Function) -> Mapping[str, int]:
@@ -99,8 +101,14 @@ def _joined(op: Op) -> None:
 def _same_bits(op: Op) -> None:
     _flat_tiles(op)
     source, result = op["source"].type, op.result.type
-    width = 16 if op.get("rounded_to") else source.element.bits
+    width = (types.SCALARS[op["rounded_to"]] if op.get("rounded_to") else source.element).bits
     require(op, source.size * width == result.size * result.element.bits, "as many bits out as in")
+
+
+def _masked_addresses(op: Op) -> None:
+    type = op["addresses"].type
+    require(op, isinstance(type, types.TileType) and isinstance(type.element, types.Pointer), "pointers")
+    require(op, not op["mask"] or op["mask"].type == types.tile(types.i1, type.shape), "a mask for each")
 
 
 def _vectors(op: Op) -> None:
@@ -130,10 +138,12 @@ all_of = _op("all_of", None, "Whether every register is true.",
 lookup = _op("lookup", None, "Reads a table of constants.",
     "index", _flat_tiles, Attr("value", "elements"), numpy=_lookup)
 to_words = _op("to_words", None, "Packs narrow elements into 32-bit words, after rounding them if told to.",
-    "source", _same_bits, _enum("rounded_to", "f16 bf16", None), numpy=_to_words)
+    "source", _same_bits, _enum("rounded_to", " ".join(ROUNDED_IN_PAIRS), None), numpy=_to_words)
 from_words = _op("from_words", None, "Unpacks 32-bit words.", "source", _same_bits, numpy=_from_words)
 divide_runs = _op("divide_runs", None, "Divides each run of registers by one divisor, exactly as divf would.",
     "lhs rhs", _flat_tiles, numpy=_divide)
+reciprocals = _op("reciprocals", None, "Divides 1 by each register, exactly as divf would.",
+    "source", rules.same, numpy=lambda op, x: 1 / x)
 
 # Global memory
 rows_on = _op("rows_on", None, "Moves pointers by a number of rows, which are an unsigned `stride` apart.",
@@ -144,6 +154,11 @@ load_vector = _op("load_vector", None,
 ANY_SKEW = -1
 store_vector = _op("store_vector", None, "Stores a run of registers at each aligned pointer.",
     "pointers value mask?", _vectors, _HINTS, results=0, traits=_WRITES)
+store_runs = _op("store_runs", None,
+    "Stores a run of registers from each pointer, 32 elements apart, in the order that fills whole sectors.",
+    "pointers value", _flat_tiles, results=0, traits=_WRITES)
+prefetch = _op("prefetch", None, "Asks the L2 cache to fetch these addresses, and does not wait for them.",
+    "addresses mask?", _masked_addresses, results=0, traits=Trait.EFFECT)
 
 # Between threads
 shuffle = _op("shuffle", None, "The registers of another thread of this warp: one for all, or one for each.",

@@ -26,7 +26,7 @@ def _may_leave(op: Op) -> bool:
     return op.spec is ops.if_ and any(True for region in op.regions for _ in exits(region))
 
 
-def _may_stop(op: Op) -> bool:
+def may_stop(op: Op) -> bool:
     """Whether what follows may rely on this op having let control through."""
     return op.spec in (ops.assert_, ops.loop)
 
@@ -68,7 +68,7 @@ class _Hoister:
                 moves = False
             if not moves:
                 varying.update(op.results)
-                reached = reached and not leaves and not any(map(_may_stop, parts))
+                reached = reached and not leaves and not any(map(may_stop, parts))
             elif (risky and not self.ranges.runs(loop)) or any(
                 not provisional.isdisjoint(part.operands) for part in parts
             ):

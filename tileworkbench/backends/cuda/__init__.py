@@ -13,7 +13,7 @@ from .source.names import entry_name
 from .source.printer import launch_shape, print_kernel
 from .target import ARCHITECTURES, number_of
 from .threads import barriers, lowering
-from .tiles import addresses, block_order, expand, group_loads, postpone, trim, unroll
+from .tiles import addresses, block_order, expand, group_loads, l2_prefetch, postpone, reverse, trim, unroll
 
 
 class Cuda(Backend):
@@ -23,9 +23,11 @@ class Cuda(Backend):
         expand.PASS,
         block_order.PASS,
         addresses.PASS,
+        reverse.PASS,
         unroll.PASS,
         postpone.PASS,
         group_loads.PASS,
+        l2_prefetch.PASS,
         trim.PASS,
         plan.PASS,
         lowering.PASS,

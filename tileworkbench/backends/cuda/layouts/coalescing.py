@@ -4,7 +4,7 @@ import itertools
 from functools import lru_cache
 from typing import NamedTuple
 
-from ....ir import Op, Trait, ops, types
+from ....ir import Op, Trait, Value, ops, types
 from ....ir.thread_ops import ANY_SKEW
 from ....ir.types import bytes_of
 from .layout import Layout, bits_below, log2
@@ -45,6 +45,12 @@ def by_distance(access: Op, steps: Steps) -> list[int]:
     return sorted(bits_below(access["pointers"].type.size), key=distance)
 
 
+def between_lines(pointers: Value, steps: Steps) -> list[int]:
+    """The bits of a tile of pointers that may lead to another line of memory."""
+    moves = {bit: steps[pointers].step(bit) for bit in bits_below(pointers.type.size)}
+    return [bit for bit, step in moves.items() if not step.exact or abs(step.value) >= LINE_BYTES]
+
+
 def vectors(access: Op, steps: Steps) -> tuple[Vector, ...]:
     """Every way to group the elements that is sure to work, the narrowest first."""
     if access["order"] != "weak" or access["pointers"].type.element.pointee is types.i1:
@@ -60,6 +66,11 @@ def widest_bytes(access: Op, steps: Steps) -> int:
 
 def in_vectors(access: Op, steps: Steps) -> bool:
     return widest_bytes(access, steps) > element_bytes(access)
+
+
+def is_narrow(access: Op, steps: Steps) -> bool:
+    """Whether it moves less than a register at a time."""
+    return widest_bytes(access, steps) < 4
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from ....ir import Function, Op, Trait, Value, ops
 from . import fragments
-from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, vectors
+from .coalescing import LINE_BYTES, best_vector, by_distance, element_bytes, is_access, is_plain_load, vectors
 from .commuting import commutes
 from .exchanges import BARRIER, after_dealing, dealt, exchange_cost
 from .layout import LANE_BITS, BitMap, Layout, bits_below, inverse, log2
@@ -102,11 +102,12 @@ class Inference:
             if op.spec.has(Trait.COMBINES)
         }
         combined = {inverse(bits)[bit] for op, bits in combining.items() for bit in combined_bits(op)}
+        # Among equals the first wins, and a scattered store costs more than a scattered load.
         suited = {
             op: [
                 layout.through(inverse(bits)) for layout in self._for_access(op, {bits[b] for b in combined})
             ]
-            for op, bits in accesses.items()
+            for op, bits in sorted(accesses.items(), key=lambda pair: is_plain_load(pair[0]))
         }
         neighbours = list(self._neighbours(family))
         products = {op: family[op.result] for op in self._products if op.result in family}

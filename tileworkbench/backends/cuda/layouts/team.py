@@ -9,7 +9,7 @@ from ....ir.thread_ops import WARP
 from . import fragments
 from .coalescing import VECTOR_BYTES, element_bytes, in_vectors, is_access, is_plain_load, widest_bytes
 from .layout import log2
-from .relations import UNROLLED, computed_anywhere, loop_depths, size_of, transposes
+from .relations import UNROLLED, combined_bits, computed_anywhere, loop_depths, size_of, transposes
 from .steps import Steps
 from .streams import array_of, last_passes
 from .work import HEAVY, instructions_per_element
@@ -117,12 +117,15 @@ class _Workload:
         """The registers for each element that loads fill one by one."""
         self.heavy = instructions_per_element(function, self.largest) >= HEAVY
         self.looped = any(depths[op] for op in large)
-        self.combines = sum(
-            size_of(op.operands[0]) * 2 >= self.largest and depths[op] >= self.looped
-            for op in function.ops
-            if op.spec.has(Trait.COMBINES)
-        )
+        combining = [op for op in function.ops if op.spec.has(Trait.COMBINES) and depths[op] >= self.looped]
+        combining = [op for op in combining if size_of(op.operands[0]) * 2 >= self.largest]
+        self.combines = len(combining)
         """How many reductions and scans there are."""
+        self.along_rows = any(1 in combined_bits(op) for op in combining)
+        self.reckons_places = bool(singly) and all(
+            op["pointers"] in free and not steps[op["pointers"]].rising for op in singly
+        )
+        """Whether the loads work out where each row and column is, as when they mirror or wrap round."""
 
 
 def _threads(function: Function, work: _Workload) -> tuple[int, str]:
@@ -134,7 +137,8 @@ def _threads(function: Function, work: _Workload) -> tuple[int, str]:
         return min(many, MOST_THREADS), "there may be few blocks, so each must keep many loads in flight"
     if last_passes(function):
         reason = "few blocks at a time then leave their rows in the L2 cache for the second pass"
-        return (_LARGE_BLOCK if many >= _LARGE_BLOCK else many), reason
+        most = max(_STREAMING, work.largest // 32) if work.combines else _LARGE_BLOCK
+        return min(many, most, _LARGE_BLOCK), reason
     if work.combines:
         threads = max(work.largest // _combined_by_one(work), min(many // 2, _FULL_BLOCK) * work.looped)
         return threads, "the fewer threads share a row, the less they have to exchange"
@@ -157,13 +161,15 @@ def _combined_by_one(work: _Workload) -> int:
     packed = work.aligned and work.widest <= 2 and work.loaded <= 4 and work.combines == 1
     if packed and _STREAMING <= threads <= MOST_THREADS:
         return 64
-    return 16 if work.single_words and work.heavy and work.widest >= 4 else 32
+    return 16 if work.along_rows and work.single_words and work.heavy and work.widest >= 4 else 32
 
 
 def _streamed_by_one(work: _Workload) -> int:
     """The elements for one thread, where each is computed by itself."""
     # Narrow accesses take longer to set up, which heavy arithmetic leaves no time for.
     least = 16 if work.heavy and not work.aligned and work.widest <= 2 else 8
+    if work.reckons_places and not work.heavy and work.widest <= 2:
+        least = 32
     room = _SINGLE_WORDS // max(work.single_words, 1)
     return min(max(32 >> log2(work.loaded), least), 1 << log2(max(room, 1)))
 

@@ -28,6 +28,8 @@ class Memory:
             ),
             thread_ops.load_vector: self._load_vector,
             thread_ops.store_vector: self._store_vector,
+            thread_ops.store_runs: self._store_runs,
+            thread_ops.prefetch: self._prefetch,
             thread_ops.shared_store: self._shared_store,
             thread_ops.await_signal: lambda op: code.add(f"await_signal(signals + {op['signal']});"),
             thread_ops.shared_load: self._shared_load,
@@ -146,6 +148,14 @@ class Memory:
             f'  asm volatile("{opcode} [%0], {_places(1, count)};" :: "l"(to), {bindings}'
             ' : "memory");\n}',
         )
+
+    def _store_runs(self, op: Op) -> None:
+        run, source = self._run(op, self.code.array(op["value"]), op["value"])
+        self._for_each(op, f"store_run<{run}>({self._at(op, 'pointers')}, {source});")
+
+    def _prefetch(self, op: Op) -> None:
+        name = self.code.prelude.instruction("prefetch.global.L2", None, ["void*"], "[%0]")
+        self._for_each(op, f"{name}({self._at(op, 'addresses')});")
 
     def _place(self, op: Op) -> str:
         return f"shared + {tight(self._at(op, 'offsets'))}"

@@ -33,6 +33,7 @@ _ROLES = {
     ops.get_tile_block_id: "bid",
     thread_ops.to_words: "words",
     thread_ops.divide_runs: "quotient",
+    thread_ops.reciprocals: "inverse",
     thread_ops.load_matrices: "fragments",
     thread_ops.mma_fragments: "product",
 }

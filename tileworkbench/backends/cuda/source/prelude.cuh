@@ -115,8 +115,8 @@ struct f4E2M1FN { u8 bits; };
 INLINE float from_f4E2M1FN(f4E2M1FN x) { return decoded(x.bits & 7, 1, 1) * (x.bits & 8 ? -1 : 1); }
 INLINE f4E2M1FN to_f4E2M1FN(float x) { return {(u8)(x != x ? 7 : encoded(x, 1, 1) | __float_as_uint(x) >> 31 << 3)}; }
 
-//: f16_pair
-INLINE u32 f16_pair(float low, float high) {
+//: f16_word
+INLINE u32 f16_word(float low, float high) {
 #if __CUDA_ARCH__ >= 800
   u32 pair; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
@@ -125,14 +125,30 @@ INLINE u32 f16_pair(float low, float high) {
 #endif
 }
 
-//: bf16_pair
-INLINE u32 bf16_pair(float low, float high) {
+//: bf16_word
+INLINE u32 bf16_word(float low, float high) {
 #if __CUDA_ARCH__ >= 800
   u32 pair; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 #else
   return to_bf16(low).bits | (u32)to_bf16(high).bits << 16;
 #endif
+}
+
+//: f8E4M3FN_word
+INLINE u32 f8E4M3FN_word(float a, float b, float c, float d) {
+  u32 word;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, %4, %3;"
+    " mov.b32 %0, {low, high}; }" : "=r"(word) : "f"(a), "f"(b), "f"(c), "f"(d));
+  return word;
+}
+
+//: f8E5M2_word
+INLINE u32 f8E5M2_word(float a, float b, float c, float d) {
+  u32 word;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e5m2x2.f32 low, %2, %1; cvt.rn.satfinite.e5m2x2.f32 high, %4, %3;"
+    " mov.b32 %0, {low, high}; }" : "=r"(word) : "f"(a), "f"(b), "f"(c), "f"(d));
+  return word;
 }
 
 //: word_of
@@ -172,6 +188,16 @@ template <int N, class T> INLINE void store_vector(void* to, const T* from) {
   Vector<N, T> stored;
   EACH(k, N) stored.at[k] = from[k];
   *(Vector<N, T>*)to = stored;
+}
+
+//: store_run
+// to[32 * k] = from[k], for a warp whose lanes are side by side in a row that may start anywhere.
+// The lanes past a boundary of 32 elements lag by one register, so that an instruction fills whole sectors.
+template <int N, class T> INLINE void store_run(T* to, const T* from) {
+  bool lags = u64(to) / sizeof(T) % 32 < threadIdx.x % 32;
+  to[lags ? 32 * (N - 1) : 0] = lags ? from[N - 1] : from[0];
+  to -= lags ? 32 : 0;
+  EACH(k, N) if (k) to[32 * k] = lags ? from[k - 1] : from[k];
 }
 
 //: load_last
@@ -222,30 +248,49 @@ static __device__ __noinline__ float divide_any(float x, float divisor) { return
 //: all_zero
 template <int N> INLINE bool all_zero(const float* x) { bool all = true; EACH(k, N) all &= x[k] == 0; return all; }
 
+//: reciprocal
+// 1 / x, correctly rounded, by the instructions that CUDA itself uses: an estimate, and a step that removes its `error`.
+// Where x or the result is not a normal number, the result is wrong, and the error is 1 or more, or NaN.
+INLINE float reciprocal(float x, float& error) {
+  float rough;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(x));
+  error = fmaf(-x, rough, 1.0f);
+  return fmaf(rough, error, rough);
+}
+
+//: reciprocals
+template <int N> INLINE void reciprocals(float* to, const float* x) {
+  float error, total = -0.0f;
+  EACH(k, N) { to[k] = reciprocal(x[k], error); total += fabsf(error); }
+  if (total < 0.5f) return;
+  if (all_zero<N>(x)) {  // as padding often is
+    EACH(k, N) to[k] = copysignf(bit_cast<float>(0x7f800000u), x[k]);
+  } else {
+    EACH(k, N) to[k] = divide_any(1.0f, x[k]);
+  }
+}
+
 //: divide_runs
 // N quotients, correctly rounded: a reciprocal for each Run of them, and one step that corrects each quotient.
 // That step is exact only while nothing overflows or underflows. Plain divisions take the other cases.
-// It also needs the reciprocal correctly rounded. These are the instructions with which CUDA's own 1 / x gets that.
 template <int N, int Run> INLINE void divide_runs(float* to, const float* x, const float* divisors) {
-  float reciprocals[N / Run], total = -0.0f;
+  float inverses[N / Run], error, total = -0.0f;
   bool positive = true;
   EACH(j, N / Run) {
-    float rough;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(divisors[j]));
-    reciprocals[j] = fmaf(rough, fmaf(-divisors[j], rough, 1.0f), rough);
+    inverses[j] = reciprocal(divisors[j], error);
     total += fabsf(divisors[j]);
     positive &= divisors[j] > 0;
   }
   u32 least = ~0u;  // twice the bits of the smallest magnitude but zero, less one
   EACH(k, N) {
-    total = fmaf(fabsf(x[k]), fabsf(reciprocals[k / Run]), total);
+    total = fmaf(fabsf(x[k]), fabsf(inverses[k / Run]), total);
     least = min(least, 2 * __float_as_uint(x[k]) - 1);
   }
   // A negative divisor makes the step lose the sign of a zero. For a shared one, the test costs less than the cure.
   if ((Run == 1 || positive) && total <= 0x1p40f && least >= 2 * __float_as_uint(0x1p-80f)) {
     EACH(k, N) {
-      float near = x[k] * reciprocals[k / Run];
-      to[k] = fmaf(fmaf(divisors[k / Run], near, -x[k]), -reciprocals[k / Run], near);
+      float near = x[k] * inverses[k / Run];
+      to[k] = fmaf(fmaf(divisors[k / Run], near, -x[k]), -inverses[k / Run], near);
       if (Run == 1) to[k] = copysignf(to[k], near);
     }
   } else if (all_zero<N / Run>(divisors)) {  // as padding often is

@@ -66,6 +66,7 @@ class _Printer:
             thread_ops.lookup: self._lookup,
             thread_ops.to_words: self._to_words,
             thread_ops.divide_runs: self._divide_runs,
+            thread_ops.reciprocals: self._reciprocals,
         }
 
     def lines(self) -> list[AssemblyLine]:
@@ -284,9 +285,8 @@ class _Printer:
         code, source, count = self.code, op["source"], op.result.type.size
         each = Register.each(count, source.type.size // count)
         if op["rounded_to"]:
-            word = (
-                f"{op['rounded_to']}_pair({code.at(source, each)}, {code.at(source, each._replace(first=1))})"
-            )
+            floats = (code.at(source, each._replace(first=k)) for k in range(source.type.size // count))
+            word = f"{op['rounded_to']}_word({', '.join(floats)})"
         else:
             word = f"word_of({code.array(source)} + {each})"
         code.declare(self.names[op.result], op.result, word)
@@ -299,6 +299,13 @@ class _Printer:
         start, first = (Register.each(count // group, stride) for stride in (group, group // run))
         call = f"divide_runs<{group}, {run}>({name} + {start}, {lhs} + {start}, {rhs} + {first});"
         code.add(code.each(count // group) + call)
+
+    def _reciprocals(self, op: Op) -> None:
+        code, name, count = self.code, self.names[op.result], op.result.type.size
+        divisors, group = code.array(op["source"]), min(count, DIVIDED_TOGETHER)
+        code.declare(name, op.result)
+        start = Register.each(count // group, group)
+        code.add(f"{code.each(count // group)}reciprocals<{group}>({name} + {start}, {divisors} + {start});")
 
 
 def print_kernel(function: Threaded, target: int) -> list[AssemblyLine]:

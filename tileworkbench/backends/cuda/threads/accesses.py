@@ -1,11 +1,16 @@
 """Loads, stores and atomics of one thread: in vectors where they can be, and unmasked inside the array."""
 
+from itertools import takewhile
+
 from ....ir import Op, Trait, Value, ops, thread_ops, types
 from ....ir.errors import TileUnsupportedFeatureError
 from ....ir.thread_ops import EVICT_FIRST, WARP, registers
-from ..layouts.coalescing import best_vector, element_bytes
-from ..layouts.layout import Layout, bits_below, bits_in, everywhere, sums
+from ..layouts.coalescing import best_vector, between_lines, element_bytes
+from ..layouts.layout import LANE_BITS, Layout, bits_below, bits_in, everywhere, log2, sums
 from ..layouts.masks import Pattern, pattern
+from ..layouts.relations import transposes
+from ..layouts.steps import Low
+from ..layouts.work import HEAVY, instructions_per_element
 from ..tiles.addresses import is_tile_of_view
 from ..tiles.shapes import resized
 from .emitter import in_words, moved_type
@@ -83,8 +88,36 @@ class _Access:
     def _words(self, x: Value | None) -> Value | None:
         return self.tiles.to_words(x) if x and self.packed else x
 
+    def _unaligned_runs(self) -> list[int]:
+        """The register bits that go on along a row from where the lanes end, if a store gains by them.
+
+        Without them, each store of a warp fills two sectors in part. Heavy arithmetic hides that cost,
+        and a transposition is slowed.
+        """
+        tiles, op, walk = self.tiles, self.op, self.tiles.steps[self.op["pointers"]]
+        plain = op.spec is ops.store_ptr_tko and self.order == "weak" and not self.turn and not self.hints
+        if not plain or self.element.bits not in (8, 16):
+            return []
+        by_step = {walk.step(bit): bit for bit in self.layout.registers}
+        steps = [Low(element_bytes(op) << k) for k in range(LANE_BITS + len(by_step))]
+        if [bit and walk.step(bit) for bit in self.layout.lanes] != steps[:LANE_BITS]:
+            return []
+        heavy = instructions_per_element(tiles.function, op["value"].type.size) >= HEAVY
+        if heavy or any(map(transposes, tiles.function.ops)):
+            return []
+        return [by_step[step] for step in takewhile(by_step.__contains__, steps[LANE_BITS:])]
+
+    def _by_runs(self, bits: list[int]) -> None:
+        tiles, op, layout = self.tiles, self.op, self.layout.leading(bits)
+        pointers = addresses(tiles, op, layout.without(bits))
+        tiles.op(thread_ops.store_runs, (), pointers, self._field("value", layout))
+        tiles.happened(op)
+
     def by_element(self, masked: bool = True) -> Value | None:
         tiles, op, layout = self.tiles, self.op, self.layout
+        if not (masked and op["mask"]) and (bits := self._unaligned_runs()):
+            self._by_runs(bits)
+            return None
         fields: dict[str, Value | None] = {
             name: self._field(name, layout) for name in ("value", "expected") if name in op.spec.position
         }
@@ -166,6 +199,21 @@ class _Access:
             ends = tiles.get(mask, starts), tiles.get(mask, starts.at(sum(self.vector.bits)))
             uncut = tiles.compare("equal", *ends) if kind is Pattern.PREFIX else tiles.emit(ops.andi, *ends)
         return tiles.emit(thread_ops.all_of, uncut, type=types.tile(types.i1)) if uncut.type.shape else uncut
+
+
+def prefetch(tiles: Tiles, op: Op) -> None:
+    """One thread asks for each line of memory."""
+    lines = between_lines(op["addresses"], tiles.steps)
+    count = log2(tiles.threads)
+    layout = Layout(tuple(lines[count:]), (*lines, *[0] * count)[:count])
+
+    def ask() -> None:
+        tiles.op(thread_ops.prefetch, (), *(tiles.get(x, layout) for x in op.operands))
+
+    if first := tiles.first_holder(layout):
+        tiles.branch(first, ask, lambda: None)
+    else:
+        ask()
 
 
 def access(tiles: Tiles, op: Op, order: str) -> None:

@@ -175,7 +175,8 @@ class Emitter(Builder):
             bits = to_bits(np.full(32 // element.bits, maker["value"], held_dtype(element)), element)
             return self.constant(int(bits.view(np.int32)[0]), type)
         rounds = maker and maker.spec is ops.ftof and maker["rounding"] == "nearest_even"
-        if maker and rounds and element.bits == 16 and maker["source"].type.element is types.f32:
+        paired = element.name in thread_ops.ROUNDED_IN_PAIRS
+        if maker and rounds and paired and maker["source"].type.element is types.f32:
             return self.emit(thread_ops.to_words, maker["source"], type=type, rounded_to=element.name)
         return self.emit(thread_ops.to_words, x, type=type)
 

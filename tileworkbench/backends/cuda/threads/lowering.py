@@ -65,6 +65,8 @@ class _Lowering:
                 self._await_tokens(op)
             if is_access(op):
                 accesses.access(tiles, op, self.ordering.order(op))
+            elif op.spec is thread_ops.prefetch:
+                accesses.prefetch(tiles, op)
             elif is_computed(op):
                 self._compute(op)
             elif op.spec in _WHOLE_OPS:

@@ -162,9 +162,15 @@ class Tiles(Emitter):
         plain = op.result.type.element is types.f32 and op.attrs == op.spec.defaults
         if layout.count < 4 or not plain or self.context.fast_math:
             return None
+        if len(shared) < 2 and self._is_one(op["lhs"]):
+            return self.emit(thread_ops.reciprocals, self.get(op["rhs"], layout))
         ordered = layout.leading(run)
         lhs, rhs = self.get(op["lhs"], ordered), self.get(op["rhs"], layout.without(run))
         return self.rearranged(self.emit(thread_ops.divide_runs, lhs, rhs), ordered, layout)
+
+    def _is_one(self, value: Value) -> bool:
+        op = self.function.definitions.get(self.underlying(value)[0])
+        return op is not None and op.spec is ops.constant and op["value"] == 1
 
     def exchange(self, x: Value, type: types.TileType, held: Layout, wanted: Layout) -> Value:
         """The registers of `wanted`, from those of a layout with the whole tile, by the cheapest way."""

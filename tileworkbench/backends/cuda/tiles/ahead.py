@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ....analysis.ranges import Ranges
-from ....ir import Block, Builder, Function, Op, Trait, Value, ops
+from ....ir import Builder, Function, Op, Trait, Value, ops
 from ....ir.edit import exits
+from ....passes.hoist import may_stop
 from ..layouts import fragments
 from ..layouts.coalescing import is_plain_load
 from ..layouts.layout import REARRANGING
@@ -32,10 +33,13 @@ def independent_loads(code: Sequence[Op], unknown: Iterable[Value] = (), chained
     return loads
 
 
-def _undefined_past_the_end(body: Block, ranges: Ranges) -> Iterator[Value]:
-    """What a divisor, an index or an assumption may leave undefined in an iteration that does not exist."""
-    varying = set(body.args)
-    for op in body.ops:
+def undefined_elsewhere(code: Sequence[Op], changed: Iterable[Value], ranges: Ranges) -> Iterator[Value]:
+    """What a divisor, an index or an assumption may leave undefined, if the `changed` values were others.
+
+    So they are for an iteration or a block that does not exist.
+    """
+    varying = set(changed)
+    for op in code:
         if not varying.isdisjoint(op.operands):
             varying.update(op.results)
             if op.spec.pure and ranges.risky(op) and not varying.isdisjoint(op.operands[1:] or op.operands):
@@ -45,12 +49,13 @@ def _undefined_past_the_end(body: Block, ranges: Ranges) -> Iterator[Value]:
 def early_loads(loop: Op, ranges: Ranges, chained: bool = False) -> list[Op]:
     """The plain loads that depend on nothing in the loop but its counter, and wait for nothing in it.
 
-    Every load waits for an assertion, which may be what keeps it inside its array.
+    Every load waits for an assertion or a `while` loop, which may be what keeps it inside its array.
     """
     body = loop.regions[0]
-    if not runs_straight(loop) or any(op.spec is ops.assert_ for op in body.walk()):
+    if not runs_straight(loop) or any(map(may_stop, body.walk())):
         return []
-    return independent_loads(body.ops, (*body.args[1:], *_undefined_past_the_end(body, ranges)), chained)
+    unknown = *body.args[1:], *undefined_elsewhere(body.ops, body.args, ranges)
+    return independent_loads(body.ops, unknown, chained)
 
 
 def feeding(code: Sequence[Op], loads: Iterable[Op]) -> list[Op]:

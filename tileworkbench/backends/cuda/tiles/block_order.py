@@ -13,7 +13,7 @@ from ....passes import Context, Pass
 Axes = frozenset[int]
 
 
-class _GridAxes(Analysis[Axes]):
+class GridAxes(Analysis[Axes]):
     """The axes of the grid along which a value may change."""
 
     transfer = {
@@ -34,7 +34,7 @@ class _GridAxes(Analysis[Axes]):
         return a | b
 
 
-def _rows_run_along_second(access: Op, axes: _GridAxes) -> bool:
+def _rows_run_along_second(access: Op, axes: GridAxes) -> bool:
     view = access["view"].type
     strides = [view.tensor.strides[k] for k in view.dim_map]
     along, across = (
@@ -70,7 +70,7 @@ def order_blocks(function: Function, context: Context) -> Function:
     if not accesses or any(op.spec.has(Trait.LOOP | Trait.EFFECT | Trait.PRODUCT) for op in function.ops):
         return function
     sizes = {op: (op.get("value") or op.result).type.size for op in accesses}
-    largest, axes = [op for op in accesses if sizes[op] == max(sizes.values())], _GridAxes(function)
+    largest, axes = [op for op in accesses if sizes[op] == max(sizes.values())], GridAxes(function)
     if not all(_rows_run_along_second(op, axes) for op in largest):
         return function
     return rewrite(function, [second_axis_first], context.remarks)
