@@ -52,6 +52,7 @@ def test_specialisation(arg, expected):
         (BASE[:35].view(5, 7), (1, 1), (1, 1)),
         (BASE[1:31].view(5, 6), (1, 1), (1, 1)),
         (BASE[:60].half().view(3, 5, 4), (4, 4, 1), (1, 1, 4)),
+        (BASE[:192].view(2, 2, 2, 2, 2, 6), (4, 4, 4, 4, 2, 1), (1, 1, 1, 1, 1, 2)),
     ],
 )
 def test_a_launch_knows_of_rows_that_are_aligned_to_less_than_16_bytes(arg, strides, sizes):

@@ -193,16 +193,20 @@ def select(op: Op, condition: Array, x: Array, y: Array) -> Array:
 
 
 def convert(op: Op, x: Array) -> Array:
-    """`exti`, `trunci`, `itof` and `ftof`. Floats of 8 bits or fewer saturate, as on the GPU."""
+    """`exti`, `trunci`, `itof` and `ftof`."""
     source, target = op.operands[0].type.element, op.result.type.element
     if source is types.i4 and op.get("signedness") == "unsigned":
         x = x & 15
     if source.is_float and source.bits < 32 and target is types.f32:
         return x
-    x = _read(op, x)
+    return converted(_read(op, x), target, op.attrs.get("rounding", "nearest_even"))
+
+
+def converted(x: Array, target: types.Element, rounding: str = "nearest_even") -> Array:
+    """Floats of 8 bits or fewer saturate, as on the GPU."""
     if target.is_float and target.bits <= 8:
         x = x.clip(-FORMATS[target].largest, FORMATS[target].largest)
-    return rounded(x, target, op.attrs.get("rounding", "nearest_even"))
+    return rounded(x, target, rounding)
 
 
 def ftoi(op: Op, x: Array) -> Array:

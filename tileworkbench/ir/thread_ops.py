@@ -11,7 +11,7 @@ import numpy as np
 
 from . import rules, semantics, types
 from .core import Function, Op
-from .numerics import Array, from_bits, held_dtype, rounded, to_bits
+from .numerics import Array, from_bits, held_dtype, to_bits
 from .ops import _enum, _flag, _op
 from .rules import require
 from .spec import Attr, Trait
@@ -65,7 +65,8 @@ def _lookup(op: Op, index: Array) -> Array:
 
 def _to_words(op: Op, x: Array) -> Array:
     element = types.SCALARS[op["rounded_to"]] if op["rounded_to"] else op["source"].type.element
-    return _shaped(op, np.ascontiguousarray(to_bits(rounded(x, element), element)).view(np.int32))
+    narrow = semantics.converted(x, element) if op["rounded_to"] else x
+    return _shaped(op, np.ascontiguousarray(to_bits(narrow, element)).view(np.int32))
 
 
 def _from_words(op: Op, x: Array) -> Array:

@@ -308,3 +308,46 @@ def test_no_load_starts_before_a_flag_that_it_waits_for(agrees):
 
     args = torch.randn(1024), torch.zeros(1, dtype=torch.int32), torch.randn(1024), torch.zeros(1024)
     assert "starts together" not in remarks(agrees(waits, (1,), *args))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int8])
+@pytest.mark.parametrize("tile", [(16, 256), (64, 64), (1, 2048)])
+def test_rows_that_start_anywhere_are_stored_in_whole_sectors(agrees, count, dtype, tile):
+    x = torch.randint(-60, 60, (70, 2049)).to(dtype)
+    out = torch.zeros(70, 2051, dtype=dtype)[:, 1:-1]
+    assert count(doubled(agrees, x, tile, out), thread_ops.store_runs)
+
+
+@ct.kernel
+def swap_axes(x, out):
+    tile = ct.load(x, (ct.bid(0), 0, 0, 0, 0, 0), (1, 2, 2, 16, 4, 16))
+    ct.store(out, (ct.bid(0), 0, 0, 0, 0, 0), ct.permute(tile, (0, 2, 4, 1, 3, 5)))
+
+
+@pytest.mark.parametrize("patch", [14, 16])
+def test_an_array_of_six_axes_moves_in_vectors(agrees, count, patch):
+    x = torch.randn(3, 2, 2, patch, 4, patch).half()
+    out = x.new_zeros(3, 2, 4, 2, patch, patch)
+    assert count(agrees(swap_axes, (3,), x, out), thread_ops.load_vector)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("planning", [False, True])
+@pytest.mark.parametrize("patch", [14, 16])
+def test_tileiras_takes_an_aligned_array_of_more_axes_than_tma_has(patch, planning):
+    x = torch.randn(3, 2, 2, patch, 4, patch, device="cuda").half()
+    out = x.new_zeros(3, 2, 4, 2, patch, patch)
+    with runtime.compile_options(backend="tileiras", fallback=False, planning=planning):
+        ct.launch(None, (3,), swap_axes, (x, out))
+    assert torch.equal(out, x.permute(0, 2, 4, 1, 3, 5))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_8_bit_floats_are_rounded_four_to_a_word(agrees, dtype):
+    @ct.kernel
+    def narrow(x, out):
+        ct.store(out, ct.bid(0), ct.load(x, ct.bid(0), (2048,)).astype(out.dtype))
+
+    every_half = torch.arange(1 << 16).to(torch.int16).view(torch.float16).float()
+    x = every_half[torch.randperm(1 << 16)]
+    assert "_word(" in agrees(narrow, (32,), x, torch.zeros(1 << 16).to(dtype)).cuda

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import tileworkbench.tile as ct
+from tileworkbench import runtime
 from tileworkbench.ir import ops, thread_ops
 
 Size = ct.Constant[int]
@@ -153,6 +154,33 @@ def test_quotients_almost_halfway_between_two_floats_are_exact(divides_exactly, 
         pairs.append((round(divisor * halfway / (1 << 25)), divisor))
     x, divisors = (torch.tensor(pairs) * scale).T
     divides_exactly(x.repeat_interleave(shared), divisors.contiguous())
+
+
+@ct.kernel
+def invert(x, out):
+    inverses = 1.0 / ct.load(x, ct.bid(0), (1024,))
+    ct.store(out, ct.bid(0), ct.where(inverses == inverses, ct.bitcast(inverses, ct.int32), -1))
+
+
+def test_reciprocals_at_the_limits_of_the_quick_way_are_exact(agrees, count):
+    """Each number has a block to itself, so that no other sends it the slow way."""
+    powers = 2.0 ** torch.tensor([-149, -128, -127, -126, 0, 125, 126, 127])
+    sizes = torch.cat([powers, powers * (1 - 2**-24), powers * (1 + 2**-23), torch.tensor([0, torch.inf])])
+    x = torch.cat([sizes, -sizes, torch.tensor([torch.nan])]).repeat_interleave(1024)
+    x = torch.cat([x, x[torch.randperm(len(x))]])
+    assert count(agrees(invert, (len(x) // 1024,), x, torch.zeros_like(x).int()), thread_ops.reciprocals)
+
+
+@pytest.mark.gpu
+def test_the_reciprocal_of_every_float_is_exact():
+    """A quotient in float64 rounds to the same float32 as the exact one does."""
+    size = 1 << 24
+    for first in range(-(1 << 31), 1 << 31, size):
+        x = torch.arange(first, first + size, device="cuda").int().view(torch.float32)
+        out, expected = torch.empty_like(x, dtype=torch.int32), (1 / x.double()).float()
+        with runtime.compile_options(backend="cuda", fallback=False):
+            ct.launch(None, (size // 1024,), invert, (x, out))
+        assert torch.equal(out, torch.where(expected.isnan(), -1, expected.view(torch.int32))), first
 
 
 def reductions(compilation):
