@@ -26,11 +26,16 @@ class Iterations:
         first, *rest = map(self._slabs, accesses)
         return bool(first.intersection(*rest))
 
-    def _slabs(self, access: Op) -> set[Hashable]:
+    def move_in_step(self, accesses: Sequence[Op]) -> bool:
+        """Whether `touch_different_tiles` would hold if the accesses' arrays were all one."""
+        first, *rest = ({axis for _, axis in self._slabs(access)} for access in accesses)
+        return bool(first.intersection(*rest))
+
+    def _slabs(self, access: Op) -> set[tuple[Hashable, Hashable]]:
         """Each axis along which the access moves with the counter: its array, axis, tile size and index."""
         view = access.get("view")
         if view is None or view in self.varying or not isinstance(view.type, PartitionView):
             return set()
         tensor = self._definitions[self._definitions[view].operands[0]]
         axes = zip(view.type.dim_map, view.type.tile_shape, access["index"])
-        return {(tensor.operands, tensor.result.type, *axis) for axis in axes if axis[2] in self.distinct}
+        return {((tensor.operands, tensor.result.type), axis) for axis in axes if axis[2] in self.distinct}

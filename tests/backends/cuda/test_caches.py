@@ -65,6 +65,30 @@ def test_a_second_pass_keeps_an_order_that_matters(agrees, tie):
     assert not is_reversed(agrees(ordered, (1,), x, torch.zeros_like(x)))
 
 
+@pytest.mark.parametrize("source", ["same", "next", "wider", "gathered", "sliced"])
+def test_a_second_pass_still_works_in_place(source):
+    @ct.kernel
+    def centre(x, out):
+        total = first_pass(x)
+        for j in range(4):
+            if ct.static_eval(source == "wider"):
+                tile = ct.sum(ct.load(x, j, (64,)).reshape((32, 2)), 1)
+            elif ct.static_eval(source == "gathered"):
+                tile = ct.gather(x, 32 * j + 5 + ct.arange(32, dtype=ct.int32))
+            elif ct.static_eval(source == "sliced"):
+                tile = ct.load(x.slice(0, 32, 320), j, (32,))
+            else:
+                tile = ct.load(x, j + 1 if source == "next" else j, (32,))
+            ct.store(out, j, tile - total)
+
+    x = torch.randint(99, (320,), dtype=torch.int32)
+    compilation = tw.compile(centre, (x, x), backend="cuda")
+    results = x.clone(), x.clone()
+    for function, y in zip((compilation.interpreted, compilation.stages[-1].function), results):
+        interpreter.run(function, (1,), *runtime.host_arguments(centre, (y, y)))
+    assert torch.equal(*results) and is_reversed(compilation) == (source == "same")
+
+
 @pytest.fixture
 def prefetched(monkeypatch):
     """The elements of the first argument that the thread IR prefetches, in rising order."""

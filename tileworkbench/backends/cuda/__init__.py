@@ -22,8 +22,8 @@ class Cuda(Backend):
     lowering = (
         expand.PASS,
         block_order.PASS,
-        addresses.PASS,
         reverse.PASS,
+        addresses.PASS,
         unroll.PASS,
         postpone.PASS,
         group_loads.PASS,
