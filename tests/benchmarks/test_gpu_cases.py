@@ -13,7 +13,7 @@ def benchmarks(monkeypatch):
     return importlib.import_module
 
 
-@pytest.mark.parametrize("name", ["everyday", "everyday_more", "everyday_third", "everyday_fourth"])
+@pytest.mark.parametrize("name", ["everyday", "everyday_more", "everyday_third", "everyday_fourth", "unseen"])
 def test_everyday_kernels_match_torch_on_the_interpreter(benchmarks, name):
     everyday = benchmarks(f"gpu_sets.{name}")
     for case in everyday.cases():
