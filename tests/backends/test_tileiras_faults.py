@@ -162,6 +162,31 @@ def test_the_replacement_is_right(kernel, args, fault):
     assert_the_gpu_agrees(kernel, args())
 
 
+@ct.kernel
+def wide_product(a, b, out):
+    total = ct.zeros((128, 256), ct.float32)
+    for k in range(ct.cdiv(a.shape[2], 64)):
+        left, right = ct.load(a, (0, 0, k), (1, 128, 64)), ct.load(b, (0, k, 0), (1, 64, 256))
+        total = ct.mma(left.reshape((128, 64)), right.reshape((64, 256)), total)
+    ct.store(out, (0, 0, 0), total[None])
+
+
+def wide_product_args():
+    a, b = (torch.randint(-2, 3, (2, rows, 256)).to(torch.float8_e4m3fn) for rows in (128, 256))
+    return a, b, torch.zeros(2, 128, 256)
+
+
+@pytest.mark.toolchain
+def test_one_barrier_may_hold_back_the_loads_of_two_operands():
+    compilation = tw.compile(wide_product, wide_product_args())
+    assert "expect_tx" in compilation.ptx and compilation.final.bytecode == compilation.bytecode
+
+
+@pytest.mark.gpu
+def test_a_product_whose_loads_share_a_barrier_is_right():
+    assert_the_gpu_agrees(wide_product, wide_product_args())
+
+
 @pytest.mark.toolchain
 def test_a_loop_that_pairs_its_barriers_keeps_tma():
     @ct.kernel

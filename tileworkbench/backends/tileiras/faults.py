@@ -9,7 +9,7 @@ from ...ir.attributes import WARPS, hints_for
 from ...toolchain import Resources
 
 _SHUFFLE = re.compile(r"shfl\.sync\.(up|idx)\.b32\s+\S+, (\S+), (\d+),")
-_FIXED_BARRIER = re.compile(r"mbarrier\.(arrive|try_wait)\S*\s[^;\[]*\[([^%\]]+)\]")
+_FIXED_BARRIER = re.compile(r"mbarrier\.(arrive\.expect_tx|arrive|try_wait)\S*\s[^;\[]*\[([^%\]]+)\]")
 _LARGE_PRODUCT = re.compile(r"wgmma\.mma_async|tcgen05\.mma")
 _JUMP = re.compile(r"(@\S+\s+)?(?:bra\S*\s+(\S+)|ret|exit|trap);")
 
@@ -60,13 +60,15 @@ def _outruns_a_barrier(ptx: str) -> bool:
 
     For data, `tileiras` pairs each barrier with one that holds the sender back. For tokens it does not, and
     a loop then signals more barriers than it waits for. A loop of large products is let through: it needs
-    TMA, and an iteration takes far longer than a helper does to notice a signal.
+    TMA, and an iteration takes far longer than a helper does to notice a signal. So is a loop that only
+    announces data, where one barrier may hold back several loads.
     """
     if "mbarrier" not in ptx:
         return False
     for loop in _loops(ptx):
-        uses = set(_FIXED_BARRIER.findall(loop))
-        if 2 * sum(kind == "arrive" for kind, _ in uses) > len(uses) and not _LARGE_PRODUCT.search(loop):
+        kinds = [kind for kind, _ in set(_FIXED_BARRIER.findall(loop))]
+        only_data = "arrive" not in kinds and "try_wait" in kinds
+        if len(kinds) > 2 * kinds.count("try_wait") and not only_data and not _LARGE_PRODUCT.search(loop):
             return True
     return False
 
