@@ -351,3 +351,14 @@ def test_8_bit_floats_are_rounded_four_to_a_word(agrees, dtype):
     every_half = torch.arange(1 << 16).to(torch.int16).view(torch.float16).float()
     x = every_half[torch.randperm(1 << 16)]
     assert "_word(" in agrees(narrow, (32,), x, torch.zeros(1 << 16).to(dtype)).cuda
+
+
+def test_neighbouring_lanes_take_neighbouring_places_of_a_scatter(agrees):
+    @ct.kernel
+    def place(x, indices, out):
+        ct.scatter(out, ct.load(indices, 0, (1024,)).astype(ct.int32), ct.load(x, 0, (1024,)))
+
+    x = torch.randn(1024).half()
+    planned = after(agrees(place, (1,), x, torch.randperm(1024), torch.zeros_like(x)), "layouts")
+    (scatter,) = (op for op in planned.ops if op.spec is ops.store_ptr_tko)
+    assert planned.layouts[scatter.result].lanes == (1, 2, 4, 8, 16)

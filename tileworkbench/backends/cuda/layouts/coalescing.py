@@ -87,11 +87,15 @@ def _vectors(walk: Walk, width: int, writes: bool) -> tuple[Vector, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _distances(walk: Walk, width: int) -> tuple[int, ...]:
+def _distances(walk: Walk, width: int, stores: bool) -> tuple[int, ...]:
     """How far each bit moves. A step that is not known is taken to be far.
 
     But rows that are shorter than a sector, such as a pixel's channels, are taken to follow each other.
+    A scatter of which nothing is known is taken to store to every other element. Neighbouring lanes then
+    take neighbouring indices, which gains much if those are close, and loses little if they are not.
     """
+    if stores and not any(step.exact for step in walk.steps):
+        return tuple(2 * width << k for k in range(len(walk.steps)))
     row = width
     while Low(row) in walk.steps:
         row *= 2
@@ -101,7 +105,7 @@ def _distances(walk: Walk, width: int) -> tuple[int, ...]:
 
 def _blocks(access: Op, bits: tuple[int, ...], block: int, steps: Steps) -> int:
     """How many blocks of memory the elements along `bits` touch."""
-    distances = _distances(steps[access["pointers"]], element_bytes(access))
+    distances = _distances(steps[access["pointers"]], element_bytes(access), access.spec is ops.store_ptr_tko)
     return 1 << sum(distances[log2(bit)] >= block for bit in bits if bit)
 
 
