@@ -1,4 +1,4 @@
-"""More everyday kernels that memory bounds, with no hints. They are held out: never tune on these."""
+"""More everyday kernels that memory bounds, with no hints. All but `max_unpool` are held out of tuning."""
 
 import math
 from collections.abc import Iterator, Sequence
