@@ -26,7 +26,7 @@ from .shapes import both, stretched
 _FIRST_TARGET = 90
 """Some older GPUs have so small an L2 cache that it would drop the data before its use."""
 _BYTES_AHEAD = 4 << 20
-"""More than the memory delivers in the time of a load. Half as much again starts to crowd the cache."""
+"""More than the memory delivers in the time of a load. At 10 MiB, some kernels were slower."""
 _LEAST_IN_A_LINE = 8
 _RULE = "prefetch"
 
